@@ -1,0 +1,73 @@
+"""Element types, shared by kernels, operators and the C API."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class DType:
+    name: str
+    code: int  # CANN's aclDataType
+    bits: int
+    cxx: str
+    numpy: np.dtype[Any]
+    size: int = field(init=False)  # bytes, rounded up
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", -(-self.bits // 8))
+
+    def sizeof(self) -> int:
+        return self.size
+
+    def is_float(self) -> bool:
+        return "float" in self.name
+
+    def is_int(self) -> bool:
+        return "int" in self.name
+
+    def is_signed(self) -> bool:
+        return self.name.startswith("int")
+
+    def is_unsigned(self) -> bool:
+        return self.name.startswith("uint")
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+float32 = DType("float32", 0, 32, "float", np.dtype(np.float32))
+float16 = DType("float16", 1, 16, "half", np.dtype(np.float16))
+int8 = DType("int8", 2, 8, "int8_t", np.dtype(np.int8))
+int32 = DType("int32", 3, 32, "int32_t", np.dtype(np.int32))
+uint8 = DType("uint8", 4, 8, "uint8_t", np.dtype(np.uint8))
+int16 = DType("int16", 6, 16, "int16_t", np.dtype(np.int16))
+uint16 = DType("uint16", 7, 16, "uint16_t", np.dtype(np.uint16))
+uint32 = DType("uint32", 8, 32, "uint32_t", np.dtype(np.uint32))
+int64 = DType("int64", 9, 64, "int64_t", np.dtype(np.int64))
+uint64 = DType("uint64", 10, 64, "uint64_t", np.dtype(np.uint64))
+float64 = DType("float64", 11, 64, "double", np.dtype(np.float64))
+bool_ = DType("bool", 12, 8, "bool", np.dtype(np.bool_))
+bfloat16 = DType("bfloat16", 27, 16, "bfloat16_t", np.dtype(ml_dtypes.bfloat16))
+int4 = DType("int4", 29, 4, "int4b_t", np.dtype(ml_dtypes.int4))
+bit = DType("uint1", 30, 1, "uint1b_t", np.dtype("V1"))  # one lane of a comparison's result
+
+DTYPES = tuple(value for value in list(globals().values()) if isinstance(value, DType))
+BY_CODE = {dtype.code: dtype for dtype in DTYPES}
+_LOOKUP: dict[Any, DType] = {key: dtype for dtype in DTYPES for key in (dtype, dtype.name, dtype.numpy)}
+
+
+def as_dtype(spelling: Any) -> DType:
+    """The element type for one of ours, a name, or a NumPy or PyTorch dtype."""
+    if spelling not in _LOOKUP:
+        name = str(spelling).removeprefix("torch.")
+        found = _LOOKUP.get(name) or _LOOKUP.get(np.dtype(spelling))
+        if found is None:
+            raise TypeError(f"no Ascend element type matches {spelling}")
+        _LOOKUP[spelling] = found
+    return _LOOKUP[spelling]

@@ -1,0 +1,93 @@
+"""A session is the options that launches run under, and what they have found so far."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from toprope.chips import DEFAULT_CHIP, Chip, find_chip
+from toprope.errors import KernelError
+from toprope.findings import Finding
+
+_IGNORE_COMMENT = re.compile(r"toprope:\s*ignore\[([^]]*)]")
+
+
+@dataclass(frozen=True)
+class Options:
+    chip: Chip = DEFAULT_CHIP
+    auto_sync: bool = True  # False overrides every kernel's own setting
+    suppress: frozenset[str] = frozenset()
+    profile: bool = False
+    replay: bool = True
+    threads: int = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    raises: bool = True  # False lets the program go on after an error finding
+
+
+@dataclass
+class Launch:
+    kernel: str
+    cores: int
+    replayed: bool = False
+    notes: tuple[str, ...] = ()
+    trace: Any = None  # the engine's log, kept when profiling
+
+
+class KernelWarning(UserWarning):
+    """A finding that is suspect but need not give wrong results."""
+
+
+@dataclass
+class Session:
+    options: Options = Options()
+    keeps_history: bool = True
+    findings: list[Finding] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+
+    def report(self, findings: Iterable[Finding], *, fatal: bool = False) -> None:
+        """Take findings. Errors raise if the options say so, or if `fatal` says that the work could not finish."""
+        kept = [finding for finding in findings if (fatal and finding.is_error) or not self._suppresses(finding)]
+        if self.keeps_history:
+            for finding in kept:
+                self._fold(finding)
+        if any(finding.is_error for finding in kept) and (fatal or self.options.raises):
+            raise KernelError(kept)
+        if self.options.raises:
+            for finding in kept:
+                warnings.warn(str(finding), KernelWarning, stacklevel=2)
+
+    def _suppresses(self, finding: Finding) -> bool:
+        comments = (listed for site in finding.sites for listed in _IGNORE_COMMENT.findall(site.source))
+        ignored = {code.strip() for listed in comments for code in listed.split(",")}
+        return finding.code in ignored | self.options.suppress
+
+    def _fold(self, finding: Finding) -> None:
+        def identity(finding: Finding) -> object:
+            return finding.code, finding.kernel, [(site.file, site.line) for site in finding.sites] or finding.message
+
+        for index, known in enumerate(self.findings):
+            if identity(known) == identity(finding):
+                self.findings[index] = replace(known, count=known.count + finding.count)
+                return
+        self.findings.append(finding)
+
+
+# One simulated device serves the whole process, so all threads share the session.
+# The outermost one keeps no history: a long-running program must not grow.
+current = Session(keeps_history=False)
+
+
+@contextmanager
+def session(*, soc: str | None = None, suppress: Iterable[str] = (), **options: Any) -> Iterator[Session]:
+    """Run launches under other options (the fields of `Options`), and collect their findings."""
+    global current
+    outer = current
+    chip = find_chip(soc) if soc else outer.options.chip
+    codes = outer.options.suppress.union([suppress] if isinstance(suppress, str) else suppress)
+    current = Session(replace(outer.options, chip=chip, suppress=codes, **options))
+    try:
+        yield current
+    finally:
+        current = outer
