@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -107,6 +107,23 @@ def compile_unit(unit: Unit) -> Path:
 
     command = [source, unit.text, unit.prelude, bool(unit.rewrite), *directories, *flags, *defines]
     return _cached("unit.o", command, build)
+
+
+def cached_tree(files: Mapping[str, str]) -> Path:
+    """A folder that holds `files`, which are given as relative paths with their text."""
+
+    def build(product: Path) -> list[Path]:
+        product.mkdir()
+        for name, text in files.items():
+            (product / name).parent.mkdir(parents=True, exist_ok=True)
+            (product / name).write_text(text, encoding="utf-8")
+        return []
+
+    return _cached("include", sorted(files.items()), build)
+
+
+def demangle(symbol: str) -> str:
+    return subprocess.run(["c++filt", symbol], capture_output=True, text=True).stdout.strip()
 
 
 def _precompiled(prelude: Path, flags: Sequence[str]) -> tuple[list[str], list[Path]]:
@@ -237,7 +254,7 @@ def _fill(slot: Path, name: str, build: Callable[[Path], list[Path]]) -> Path:
         started = version.stat().st_mtime_ns
         inputs = build(version / name)
         files = {str(path): _checksum(path) for path in inputs}
-        files |= {f"{version.name}/{path.name}": _checksum(path) for path in version.iterdir()}
+        files |= {str(path.relative_to(slot)): _checksum(path) for path in version.rglob("*") if path.is_file()}
         edited_meanwhile = any(
             started < path.stat().st_mtime_ns <= time.time_ns()
             for path in inputs
