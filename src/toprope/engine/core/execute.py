@@ -1,0 +1,135 @@
+"""Executes steps. A first launch and a replay both come here, so they cannot disagree."""
+
+from toprope.chips import BLOCK_BYTES
+from toprope.engine.core.state import Bench, Code, Fill, Operand, Step, StepKind
+from toprope.engine.memory import POISON
+from toprope.native.language import address_of, at, bytes_at, call, copy_bytes, fill_bytes, native, words_at
+
+
+@native
+def lane_is_on(step: Step, lane: int) -> bool:
+    return (step.mask_low if lane < 64 else step.mask_high) >> (lane & 63) & 1 == 1
+
+
+@native
+def low_bits(count: int) -> int:
+    return 0 if count <= 0 else -1 if count >= 64 else (1 << count) - 1
+
+
+@native
+def split_runs(bench: Bench, step: Step) -> int:
+    """Fill `bench.runs` with the runs of one repeat, and count them. A dense step is one run, in one repeat."""
+    if step.count:
+        bench.runs[0].first, bench.runs[0].lanes = 0, step.count
+        return 1
+    span, scattered = step.lanes, step.mask_low | step.mask_high
+    for index in range(step.arity):
+        if step.operands[index].block_stride != BLOCK_BYTES:
+            span = min(span, 8 * BLOCK_BYTES // step.operands[index].bits)
+    lane = count = 0
+    while lane < step.lanes:
+        end = min(step.lanes, (lane // span + 1) * span)
+        if scattered:
+            limit, end = end, lane
+            while end < limit and lane_is_on(step, end):
+                end += 1
+        if end > lane:
+            bench.runs[count].first, bench.runs[count].lanes = lane, end - lane
+            count += 1
+        lane = max(end, lane + 1)
+    return count
+
+
+@native
+def lane_bit(operand: Operand, repeat: int, lane: int) -> int:
+    """Where a lane starts in UB, in bits."""
+    offset = lane * operand.bits
+    return 8 * (operand.address + repeat * operand.repeat_stride + (offset >> 8) * operand.block_stride) + (offset & 255)
+
+
+@native
+def _lanewise(bench: Bench, step: Step) -> None:
+    body, run_count = at(Code, step.code).body, split_runs(bench, step)
+    bench.arguments[step.arity] = step.scalar
+    for repeat in range(step.repeats):
+        for run in range(run_count):
+            for index in range(step.arity):
+                bench.arguments[index] = 8 * bench.ub + lane_bit(step.operands[index], repeat, bench.runs[run].first)
+            call(body, address_of(bench.arguments), bench.runs[run].lanes)
+
+
+@native
+def _reduce(bench: Bench, step: Step) -> None:
+    arguments, dst, src = bench.arguments, step.operands[0], step.operands[1]
+    arguments[0], arguments[1] = bench.ub + dst.address, bench.ub + src.address
+    arguments[2], arguments[3], arguments[4] = dst.repeat_stride, src.repeat_stride, src.block_stride
+    arguments[5], arguments[6] = step.mask_low, step.mask_high
+    if not step.mask_low | step.mask_high:
+        arguments[5], arguments[6] = low_bits(step.lanes), low_bits(step.lanes - 64)
+    call(at(Code, step.code).body, address_of(arguments), step.repeats)
+
+
+@native
+def _pad(step: Step, start: int, size: int, pattern: int) -> None:
+    padding = bytes_at(start)
+    for index in range(size):
+        padding[index] = pattern >> 8 * (index & (step.operands[0].bits >> 3) - 1)
+
+
+@native
+def _load(bench: Bench, step: Step, address: int) -> None:
+    for burst in range(step.repeats):
+        source = address + burst * step.operands[1].repeat_stride
+        target = bench.ub + step.operands[0].address + burst * step.operands[0].repeat_stride + step.left
+        first, end = max(source, bench.low), min(source + step.count, bench.high)
+        if end - first != step.count:
+            fill_bytes(target, POISON, step.count)
+        if end > first:
+            copy_bytes(target + first - source, first, end - first)
+        if step.left | step.right:
+            pattern = words_at(target)[0] if step.fill == Fill.FIRST_ELEMENT else step.scalar
+            _pad(step, target - step.left, step.left, pattern)
+            _pad(step, target + step.count, step.right, pattern)
+
+
+@native
+def _store(bench: Bench, step: Step, address: int) -> None:
+    for burst in range(step.repeats):
+        target = address + burst * step.operands[0].repeat_stride
+        first, end = max(target, bench.low), min(target + step.count, bench.high)
+        source = bench.ub + step.operands[1].address + burst * step.operands[1].repeat_stride + first - target
+        if end > first and step.code:
+            atomic = at(Code, step.code)
+            bench.arguments[0], bench.arguments[1] = 8 * first, 8 * source
+            call(atomic.body, address_of(bench.arguments), 8 * (end - first) // atomic.bits[0])
+        elif end > first:
+            copy_bytes(first, source, end - first)
+
+
+@native
+def move(step: Step, memory: int) -> None:
+    dst, src = step.operands[0], step.operands[1]
+    for burst in range(step.repeats):
+        target = memory + dst.address + burst * dst.repeat_stride
+        copy_bytes(target, memory + src.address + burst * src.repeat_stride, step.count)
+
+
+@native
+def execute(bench: Bench, step: Step, address: int) -> int:
+    """`address` is that of a copy's global memory, or of a routine's arguments."""
+    if step.kind == StepKind.LANEWISE:
+        _lanewise(bench, step)
+    elif step.kind == StepKind.LOAD:
+        _load(bench, step, address)
+    elif step.kind == StepKind.STORE:
+        _store(bench, step, address)
+    elif step.kind == StepKind.REDUCE:
+        _reduce(bench, step)
+    elif step.kind == StepKind.MOVE:
+        move(step, bench.ub)
+    elif step.kind == StepKind.SCALAR_WRITE:
+        bench.arguments[0] = step.scalar
+        copy_bytes(bench.ub + step.operands[0].address, address_of(bench.arguments), step.count)
+    elif step.kind == StepKind.ROUTINE:
+        return call(at(Code, step.code).body, bench.ub, bench.ub, address)
+    return 0

@@ -1,0 +1,58 @@
+"""SetFlag, WaitFlag and the pool of event ids."""
+
+from toprope.engine.core.clocks import check_scalar_pipe, receive, send
+from toprope.engine.core.faults import FaultKind, Parameter, fault, in_range
+from toprope.engine.core.records import Event, Op
+from toprope.engine.core.state import EVENT_IDS, PIPES, Machine
+from toprope.native.language import native
+
+
+@native
+def _flag_number(event: Event) -> int:
+    # Hardware keeps an id's low bits.
+    return (event.source * PIPES + event.target) * EVENT_IDS + (event.id & EVENT_IDS - 1)
+
+
+@native
+def set_flag(m: Machine, event: Event) -> None:
+    in_range(m, Parameter.EVENT_ID, event.id, 0, EVENT_IDS - 1)
+    number = _flag_number(event)
+    flag = m.core[0].flags[number]
+    send(m, event.source, event.target, flag.token)
+    if flag.pending < 0:
+        # A set that depends on its own wait never fires; the core's end reports that as a deadlock.
+        if not flag.token.stalled:
+            fault(m, FaultKind.EARLY_WAIT, flag.site, number, 0, 0, 0, 0)
+        return
+    if flag.pending:
+        fault(m, FaultKind.FLAG_SET_TWICE, flag.site, number, 0, 0, 0, 0)
+    flag.pending += 1
+    flag.site = m.site
+
+
+@native
+def wait_flag(m: Machine, event: Event) -> None:
+    core = m.core[0]
+    flag = core.flags[_flag_number(event)]
+    if flag.pending > 0:
+        flag.pending -= 1
+        receive(m, event.source, event.target, flag.token)
+    elif not core.clocks[event.target].stalled:
+        flag.pending, flag.site = -1, m.site
+        core.clocks[event.target].stalled = core.unchecked = m.damaged = 1
+        check_scalar_pipe(m)
+
+
+@native
+def manage_event_id(m: Machine, event: Event) -> int:
+    """Fetch, allocate or release an id."""
+    taken, pair = m.core[0].taken_ids, event.source * PIPES + event.target
+    if event.op == Op.RELEASE_EVENT:
+        taken[pair] &= ~(1 << (event.id & EVENT_IDS - 1))
+        return 0
+    for free_id in range(EVENT_IDS):
+        if not taken[pair] >> free_id & 1:
+            taken[pair] |= (event.op == Op.ALLOC_EVENT) << free_id
+            return free_id
+    fault(m, FaultKind.NO_EVENT_ID, 0, pair * EVENT_IDS, 0, 0, 0, 0)
+    return 0

@@ -1,0 +1,49 @@
+"""The start and the end of a block on a core."""
+
+from toprope.engine.core.faults import FaultKind, fault
+from toprope.engine.core.records import Register
+from toprope.engine.core.state import EVENT_IDS, PIPES, TICK, BufferState, Core, Machine, Shade
+from toprope.engine.memory import POISON
+from toprope.native.language import address_of, fill_bytes, native, size_of
+
+_BLOCK_STATE = Core.block.offset  # type: ignore[attr-defined]
+
+
+@native
+def start_block(m: Machine, block: int, auto_sync: int) -> int:
+    """Make the current core as new. Its history stays: every stamp in it is older than the new clocks."""
+    core = m.core[0]
+    fill_bytes(core.ub, POISON, core.dirty)
+    fill_bytes(core.shadow, Shade.FRESH, core.dirty)
+    fill_bytes(address_of(core) + _BLOCK_STATE, 0, size_of(Core) - _BLOCK_STATE)
+    core.dirty, core.block, core.auto_sync = 0, block, auto_sync
+    core.pools[0].end = m.ub_bytes
+    core.registers[Register.MASK_LOW] = core.registers[Register.MASK_HIGH] = -1
+    for pipe in range(PIPES):
+        for other in range(PIPES):
+            core.clocks[pipe].done[other] = m.now + TICK - 1
+    return 0
+
+
+@native
+def finish_block(m: Machine) -> int:
+    """Report what the block leaves behind, each at the line that caused it."""
+    core = m.core[0]
+    for pipe in range(PIPES):
+        if core.clocks[pipe].stalled:
+            m.site = 0
+            fault(m, FaultKind.DEADLOCK, 0, 0, 0, 0, 0, 0)
+            return 0
+    for number in range(PIPES * PIPES * EVENT_IDS):
+        if core.flags[number].pending:
+            m.site = core.flags[number].site
+            fault(m, FaultKind.FLAG_LEFT_SET, 0, number, 0, 0, 0, 0)
+    for index in range(core.buffer_count):
+        if core.buffers[index].state >= BufferState.HELD:
+            m.site = core.buffers[index].site
+            fault(m, FaultKind.LEAK, 0, index, 0, 0, 0, 0)
+    for register in range(Register.ATOMIC + 1):
+        if core.register_sites[register]:
+            m.site = core.register_sites[register]
+            fault(m, FaultKind.STATE_LEFT_SET, 0, register, 0, 0, 0, 0)
+    return 0

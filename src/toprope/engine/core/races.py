@@ -1,0 +1,90 @@
+"""Races in UB: two accesses to a byte, one of them a write, of which neither is ordered before the other.
+
+The history keeps each pipe's last read and last write. That is enough, since whatever follows one instruction of a
+pipe by a flag or a barrier follows all its earlier ones too.
+"""
+
+from toprope.chips import BLOCK_BYTES, Pipe
+from toprope.engine.core.clocks import synchronise
+from toprope.engine.core.faults import FaultKind, fault
+from toprope.engine.core.state import MAX_SITES, MEMORY_BYTES, PIPES, Access, Core, Machine
+from toprope.native.language import Pointer, native
+
+BLOCKS = MEMORY_BYTES // BLOCK_BYTES
+
+
+@native
+def _latest(stamps: Pointer[int], first: int, end: int) -> int:
+    latest = 0
+    for index in range(first, end):
+        latest = max(latest, stamps[index])
+    return latest
+
+
+@native
+def _stamp(stamps: Pointer[int], first: int, end: int, stamp: int) -> None:
+    for index in range(first, end):
+        stamps[index] = stamp
+
+
+@native
+def _byte_stamp(core: Core, plane: int, byte: int) -> int:
+    return max(core.covered[plane * BLOCKS + (byte >> 5)], core.byte_stamps[plane * MEMORY_BYTES + byte])
+
+
+@native
+def _examine(m: Machine, pipe: int, writes: int, plane: int, start: int, end: int) -> None:
+    """Some block among these bytes has an unordered access in `plane`: see whether a byte does."""
+    core, other = m.core[0], plane >> 1
+    while start < end:
+        stamp, first = _byte_stamp(core, plane, start), start
+        start += 1
+        if core.clocks[pipe].done[other] < stamp < m.now:
+            raw = (stamp | m.stamp) & 1
+            if core.auto_sync and not raw and (pipe == Pipe.S or other == Pipe.S):
+                synchronise(m, other, pipe)
+            else:
+                while start < end and _byte_stamp(core, plane, start) == stamp:
+                    start += 1
+                fault(m, FaultKind.RACE, stamp >> 1 & MAX_SITES - 1, plane, 2 * pipe + writes, first, start, raw)
+            return
+
+
+@native
+def _check(m: Machine, pipe: int, access: Access) -> None:
+    core = m.core[0]
+    for plane in range(2 * PIPES):
+        known = core.clocks[pipe].done[plane >> 1]
+        in_order = pipe == Pipe.S and plane >> 1 == Pipe.S
+        if core.latest[plane] > known and (plane | access.writes) & 1 and not in_order:
+            for index in range(access.count):
+                start = access.start + index * access.stride
+                end = start + access.size
+                if _latest(core.touched, plane * BLOCKS + (start >> 5), plane * BLOCKS + (end + 31 >> 5)) > known:
+                    _examine(m, pipe, access.writes, plane, start, end)
+
+
+@native
+def _record(core: Core, plane: int, access: Access, stamp: int) -> None:
+    blocks, singles = plane * BLOCKS, plane * MEMORY_BYTES
+    for index in range(access.count):
+        start = access.start + index * access.stride
+        end = start + access.size
+        whole_start = min(start + 31 & -32, end)
+        whole_end = max(end & -32, whole_start)
+        _stamp(core.touched, blocks + (start >> 5), blocks + (end + 31 >> 5), stamp)
+        _stamp(core.covered, blocks + (whole_start >> 5), blocks + (whole_end >> 5), stamp)
+        _stamp(core.byte_stamps, singles + start, singles + whole_start, stamp)
+        _stamp(core.byte_stamps, singles + whole_end, singles + end, stamp)
+    core.latest[plane] = stamp
+
+
+@native
+def check_races(m: Machine, pipe: int) -> None:
+    """Check the accesses of the instruction in hand, then add them to the history."""
+    core = m.core[0]
+    if not core.unchecked:
+        for index in range(m.access_count):
+            _check(m, pipe, m.accesses[index])
+    for index in range(m.access_count):
+        _record(core, 2 * pipe + m.accesses[index].writes, m.accesses[index], m.stamp)

@@ -1,0 +1,93 @@
+"""Accesses by the scalar pipe: GetValue, SetValue and raw pointers."""
+
+from toprope.chips import Pipe
+from toprope.engine.core.bounds import add_access, check_local
+from toprope.engine.core.clocks import begin
+from toprope.engine.core.faults import Parameter, in_range
+from toprope.engine.core.global_memory import access_global, define, find_region, read_shades, region_at, region_number
+from toprope.engine.core.log import log, new_step
+from toprope.engine.core.races import check_races
+from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch
+from toprope.engine.core.shadow import consume, paint_writes, shade_of_reads
+from toprope.engine.core.state import ARENA_BYTES, GmUse, Machine, Shade, StepKind
+from toprope.native.language import address_of, at, copy_bytes, highest_byte, native
+
+MAX_INDEX = 1 << 48
+
+
+@native
+def _access_local(m: Machine, tensor: Tensor, start: int, size: int, writes: int) -> bool:
+    if not (check_local(m, tensor, 0, 1) and add_access(m, tensor, 0, start, size, 1, 0, writes)):
+        return False
+    check_races(m, Pipe.S)
+    if writes:
+        paint_writes(m, Shade.CONSTANT)  # had the value depended on data, the launch would not be replayable
+    else:
+        consume(m, shade_of_reads(m), 0)
+    return True
+
+
+@native
+def _access_global(m: Machine, tensor: Tensor, start: int, size: int, writes: int) -> bool:
+    m.replayable = 0
+    access_global(m, tensor, Pipe.S, GmUse.WRITE if writes else GmUse.READ, start, size, 1, 0)
+    if start < m.bench.low or start + size > m.bench.high:
+        return False
+    region = region_at(m, region_number(tensor))
+    if writes:
+        define(region, start, start + size)
+    elif address_of(region.undefined) and size <= 16:  # a wider read copies a struct, padding and all
+        read_shades(m, region, start, start + size, m.spare_shadow)
+        consume(m, highest_byte(m.spare_shadow, size), 0)
+    return True
+
+
+@native
+def _access(m: Machine, tensor: Tensor, start: int, size: int, writes: int, value: int) -> int:
+    """Check and log an access. Returns its host address, or 0 if it must not happen."""
+    is_global = tensor.lease < 0
+    if not (_access_global(m, tensor, start, size, writes) if is_global else _access_local(m, tensor, start, size, writes)):
+        return 0
+    if m.profiling or (m.replayable and writes):
+        step = new_step(m, StepKind.SCALAR_WRITE if writes else StepKind.SCALAR_READ, Pipe.S)
+        step.count = size
+        if m.replayable:
+            step.operands[0].address, step.scalar = start, value
+        elif is_global:
+            step.region = ~tensor.lease
+        log(m, start - m.bench.low if is_global else 0)
+    return start if is_global else m.core[0].ub + start
+
+
+@native
+def issue_scalar(m: Machine, record: Scalar) -> None:
+    size, writes = m.dtype_bits[record.tensor.dtype] + 7 >> 3, record.op == Op.SET
+    begin(m, Pipe.S)
+    m.results[0] = -1
+    if in_range(m, Parameter.INDEX, record.index, -MAX_INDEX, MAX_INDEX):
+        start = record.tensor.address + record.index * size
+        address = _access(m, record.tensor, start, size, writes, record.value if writes else 0)
+        if address and writes:
+            m.results[0] = record.value
+            copy_bytes(address, address_of(m.results), size)
+        elif address:
+            m.results[0] = 0
+            copy_bytes(address_of(m.results), address, size)
+
+
+@native
+def issue_touch(m: Machine, record: Touch) -> bool:
+    """Check an access that the caller makes itself. False if the address is not device memory."""
+    tensor, start = at(Tensor, address_of(m.results)), record.address
+    if 0 <= start - m.core[0].ub < ARENA_BYTES:
+        start -= m.core[0].ub
+        tensor.end, tensor.lease = m.ub_bytes, m.site << LEASE_SITE_SHIFT
+    else:
+        tensor.end, tensor.lease = 0, ~find_region(m, start)
+        if tensor.lease == 0:
+            return False
+    tensor.address, m.replayable = start, 0
+    begin(m, Pipe.S)
+    m.stamp |= 1
+    _access(m, tensor, start, record.size, record.writes, 0)
+    return True

@@ -1,0 +1,1 @@
+"""Native code from Python: structs that both sides share, Numba to compile functions, and LLVM to load them."""
