@@ -8,6 +8,27 @@ if TYPE_CHECKING:
     from toprope.errors import KernelError as KernelError
     from toprope.errors import UnsupportedError as UnsupportedError
     from toprope.findings import Finding as Finding
+    from toprope.runtime.builder import Builder as Builder
+    from toprope.runtime.definitions import AiCpu as AiCpu
+    from toprope.runtime.definitions import Attr as Attr
+    from toprope.runtime.definitions import Context as Context
+    from toprope.runtime.definitions import Input as Input
+    from toprope.runtime.definitions import OpDef as OpDef
+    from toprope.runtime.definitions import Output as Output
+    from toprope.runtime.definitions import Tiling as Tiling
+    from toprope.runtime.executor import Executor as Executor
+    from toprope.runtime.operators import Operator as Operator
+    from toprope.runtime.operators import find_operator as find_operator
+    from toprope.runtime.operators import register as register
+    from toprope.runtime.streams import Event as Event
+    from toprope.runtime.streams import Stream as Stream
+    from toprope.runtime.streams import synchronize as synchronize
+    from toprope.runtime.tensors import Format as Format
+    from toprope.runtime.tensors import Scalar as Scalar
+    from toprope.runtime.tensors import Tensor as Tensor
+    from toprope.runtime.tensors import as_tensor as as_tensor
+    from toprope.runtime.tensors import empty as empty
+    from toprope.runtime.tensors import to_device as to_device
     from toprope.sessions import session as session
 
 # Names load on first use, so that `toprope --help` does not pay for NumPy and LLVM.
@@ -17,6 +38,12 @@ _HOMES = {
     "UnsupportedError": "errors",
     "Finding": "findings",
     "session": "sessions",
+    "Builder": "runtime.builder",
+    **dict.fromkeys(["AiCpu", "Attr", "Context", "Input", "OpDef", "Output", "Tiling"], "runtime.definitions"),
+    "Executor": "runtime.executor",
+    **dict.fromkeys(["Operator", "find_operator", "register"], "runtime.operators"),
+    **dict.fromkeys(["Event", "Stream", "synchronize"], "runtime.streams"),
+    **dict.fromkeys(["Format", "Scalar", "Tensor", "as_tensor", "empty", "to_device"], "runtime.tensors"),
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,1 @@
+"""CANN's operator framework: tensors, definitions, the two-phase executor and its workspace."""

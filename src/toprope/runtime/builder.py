@@ -1,0 +1,391 @@
+"""Phase one: collects the launches of an operator, then places their intermediates in one workspace."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toprope.dtypes import DType, uint8, uint64
+from toprope.engine.memory import Role, Span
+from toprope.runtime import aicpu, planner, strided
+from toprope.runtime.arguments import Signature
+from toprope.runtime.definitions import Argument, Context, OpDef, Output, Prepared, Tiling, each, members
+from toprope.runtime.inference import Constant, blank, check_call, check_output, constant, infer_outputs, tile
+from toprope.runtime.planner import Buffer, Layout
+from toprope.runtime.plans import Plan, Slot, Step
+from toprope.runtime.status import Status, invalid, refusal
+from toprope.runtime.tensors import Format, ShapeLike, Storage, Tensor
+
+SHAPE_REPORT_WORDS = 9  # a rank and up to eight lengths
+_INLINE_HOST_BYTES = 1024  # more host data than this goes to an AICPU kernel through the workspace
+
+
+class Use(NamedTuple):
+    """One argument of a launch. The span's address counts from the start of the storage."""
+
+    storage: Storage
+    span: Span
+
+
+@dataclass
+class _Launch:
+    name: str
+    prepared: Prepared
+    uses: list[Use]
+    dense_copy: bool = False  # it copies its first argument to its second, so it may be dropped
+
+
+def _use(tensor: Tensor, role: Role, name: str) -> Use:
+    first, end = tensor.reach
+    return Use(
+        tensor.storage, Span(tensor.offset_bytes + first, end - first, tensor.dtype, role, name, tensor.writable)
+    )
+
+
+def slot_size(size: int) -> int:
+    """The bytes that CANN sets aside for a buffer."""
+    return -(-(size + 32) // 512) * 512
+
+
+class Builder:
+    """Chains operators. Nothing runs here, and its tensors have no contents."""
+
+    def __init__(self, name: str = "the executor") -> None:
+        self.name = name
+        self.outputs: tuple[Argument, ...] = ()  # those that the caller of the composite gave, or None
+        self.unrepeatable = ""
+        self._launches: list[_Launch] = []
+        self._intermediates: dict[Storage, str] = {}
+        self._reports: list[tuple[Tensor, Tensor]] = []
+        self._aicpu_bytes = 0
+
+    def empty(self, shape: ShapeLike, dtype: Any, format: Format = Format.ND, name: str = "") -> Tensor:
+        """A tensor in the workspace. Its size and lifetime follow from the launches that use it."""
+        tensor = blank(shape, dtype, format)
+        self._intermediates[tensor.storage] = name
+        return tensor
+
+    def constant(self, values: Any, dtype: DType | None = None) -> Tensor:
+        """A tensor of values that are known now. It takes no workspace."""
+        return constant(values, dtype)
+
+    def to_device(self, tensor: Tensor) -> Tensor:
+        """A copy of a constant in the workspace. As in CANN, the executor cannot then be repeatable."""
+        self.unrepeatable = "it copies host data to the device"
+        return self.copy(tensor, self.empty(tensor.shape, tensor.dtype))
+
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        return (
+            tensor if tensor.is_contiguous else self.copy(tensor, self.empty(tensor.shape, tensor.dtype, tensor.format))
+        )
+
+    def copy(self, source: Tensor, destination: Tensor) -> Tensor:
+        """Copy between views of one shape and dtype."""
+        if (source.shape, source.dtype) != (destination.shape, destination.dtype):
+            raise invalid(f"{self.name}: cannot copy {source} into {destination}")
+        self._check_writable(destination, "the destination of a copy")
+        if source.storage is destination.storage:
+            if (source.strides, source.offset) == (destination.strides, destination.offset):
+                return destination
+            source = self.copy(source, self.empty(source.shape, source.dtype))
+        if source.size:
+            dense = destination.is_contiguous
+            uses = [
+                _use(source, Role.INPUT, "source"),
+                _use(destination, Role.OUTPUT if dense else Role.PARTIAL_OUTPUT, "destination"),
+            ]
+            prepared = strided.prepare_copy(source, destination, uses[0].span, uses[1].span)
+            self._launches.append(_Launch("ViewCopy", prepared, uses, dense and source.is_contiguous))
+        return destination
+
+    def call(self, operator: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Add an operator, or a bare definition, and return its outputs. Arguments are as for calling it directly."""
+        if isinstance(operator, OpDef):
+            signature, tuning = Signature(operator), {}
+        else:
+            signature, tuning = operator.signature, operator.tuning
+        inputs, attrs, outputs = signature.tensors(*signature.bind(args, kwargs, out))
+        results = self.launch(signature.definition, inputs, outputs, attrs, tuning, absent=out is not None)
+        return results[0] if len(results) == 1 else results
+
+    def launch(
+        self,
+        definition: OpDef,
+        inputs: Sequence[Any],
+        outputs: Sequence[Argument],
+        attrs: Mapping[str, Any],
+        tuning: Mapping[str, Any] | None = None,
+        *,
+        absent: bool = False,
+    ) -> tuple[Argument, ...]:
+        """Add a definition, given one entry for each declared parameter.
+
+        An output of None is made in the workspace, unless it is optional and `absent` is set.
+        """
+        context, matcher = check_call(definition, inputs, outputs, attrs, tuning or {})
+        for output, argument in zip(definition.outputs, outputs, strict=True):
+            for tensor in members(argument):
+                self._check_writable(tensor, output.name)
+        if definition.compose:
+            return self._compose(context)
+        context.outputs = results = infer_outputs(context, matcher, absent)
+        for output, given, result in zip(definition.outputs, outputs, results, strict=True):
+            if given is None:
+                self._intermediates |= {
+                    tensor.storage: f"{definition.name}.{output.name}" for tensor in members(result)
+                }
+        written = [tensor for result in results for tensor in members(result)]
+        if definition.launches_empty or not written or any(tensor.size for tensor in written):
+            self._launch_dense(context)
+        return results
+
+    def _check_writable(self, tensor: Tensor, name: str) -> None:
+        if not tensor.writable:
+            raise invalid(f"{self.name}: {name} is read-only")
+        if not tensor.is_contiguous and strided.repeats_elements(tensor):
+            raise invalid(f"{self.name}: {name} has strides {tensor.strides}, so its elements overlap")
+
+    def _compose(self, context: Context) -> tuple[Argument, ...]:
+        definition, outer = context.definition, self.outputs
+        assert definition.compose
+        self.outputs = context.outputs
+        returned = definition.compose(self, *context.inputs, *context.attrs.values())
+        self.outputs = outer
+        results = [returned] if len(definition.outputs) == 1 else list(returned or ())
+        if len(results) != len(definition.outputs):
+            raise refusal(
+                Status.INNER, f"{definition.name} must return {len(definition.outputs)} outputs, not {len(results)}"
+            )
+        copies: list[tuple[Tensor, Tensor]] = []
+        for index, (output, given) in enumerate(zip(definition.outputs, context.outputs, strict=True)):
+            made = members(tuple(results[index]) if isinstance(results[index], list) else results[index])
+            if not (made or output.optional or output.is_list):
+                raise refusal(
+                    Status.INNER, f"{definition.name} returned {results[index]!r} for {output.name}, not a tensor"
+                )
+            if made and given is not None:
+                check_output(definition, output, members(given), [tensor.shape for tensor in made], made[0].dtype)
+                copies += zip(made, members(given), strict=True)
+            results[index] = given if given is not None else made if output.is_list else results[index]
+        # An output may share memory with a caller's tensor that is returned as it is, so read all of those first.
+        for source, destination in [
+            (self._detached(source, destination), destination) for source, destination in copies
+        ]:
+            self.copy(source, destination)
+        return tuple(results)
+
+    def _detached(self, source: Tensor, destination: Tensor) -> Tensor:
+        if source.storage in self._intermediates or source.storage is destination.storage:
+            return source
+        return self.copy(source, self.empty(source.shape, source.dtype))
+
+    def _launch_dense(self, context: Context) -> None:
+        """Launch one kernel, with dense copies of strided tensors before and after it."""
+        definition = context.definition
+        copies_inputs = any(one.auto_contiguous for one in definition.inputs)
+        stand_ins: dict[Tensor, Tensor] = {}
+        for parameter, argument in zip(definition.inputs, context.inputs, strict=True):
+            for tensor in members(argument):
+                if not (tensor.is_contiguous or parameter.ignore_contiguous):
+                    if not copies_inputs:
+                        message = f"{parameter.name} is not contiguous, and no input has auto_contiguous"
+                        raise refusal(Status.INNER, f"{definition.name}: {message}")
+                    stand_ins[tensor] = self.contiguous(tensor)
+        copies_back = []
+        for output, argument in zip(definition.outputs, context.outputs, strict=True):
+            twin = definition.in_place(output)
+            for position, tensor in enumerate(members(argument)):
+                if not (tensor.is_contiguous or (twin is not None and definition.inputs[twin].ignore_contiguous)):
+                    if twin is not None:
+                        stand_ins[tensor] = stand_ins[members(context.inputs[twin])[position]]
+                    else:
+                        stand_ins[tensor] = (
+                            self.contiguous(tensor) if output.partial else self.empty(tensor.shape, tensor.dtype)
+                        )
+                    copies_back.append(tensor)
+                if output.initial is not None:
+                    self.copy(
+                        constant(output.initial, tensor.dtype).expand(tensor.shape), stand_ins.get(tensor, tensor)
+                    )
+        if stand_ins:
+            inputs, outputs = (
+                tuple(each(one, lambda old: stand_ins.get(old, old)) for one in group)
+                for group in (context.inputs, context.outputs)
+            )
+            context = replace(context, inputs=inputs, outputs=outputs)
+        self._launch_kernel(context)
+        for tensor in copies_back:
+            self.copy(stand_ins[tensor], tensor)
+
+    def _launch_kernel(self, context: Context) -> None:
+        definition, uses = context.definition, list[Use]()
+
+        def span(tensor: Tensor, role: Role, name: str) -> Span:
+            uses.append(_use(tensor, role, name))
+            return uses[-1].span
+
+        def spans(argument: Argument, role: Role, name: str) -> Span | tuple[Span, ...] | None:
+            if isinstance(argument, tuple):
+                return tuple(span(tensor, role, f"{name}[{index}]") for index, tensor in enumerate(argument))
+            return argument and span(argument, role, name)
+
+        changed = {output.name for output in definition.outputs}
+        roles = [Role.PARTIAL_OUTPUT if one.name in changed else Role.INPUT for one in definition.inputs]
+        roles += [_role(definition, output) for output in definition.outputs]
+        parameters = zip(definition.parameters, context.inputs + context.outputs, roles, strict=True)
+        arguments: list[Any] = [spans(argument, role, parameter.name) for parameter, argument, role in parameters]
+        pairs = zip(definition.outputs, context.outputs, strict=True)
+        if reported := [tensor for output, result in pairs if output.data_dependent for tensor in members(result)]:
+            report = constant(np.zeros((len(reported), SHAPE_REPORT_WORDS)), uint64)
+            arguments.append(span(report, Role.PARTIAL_OUTPUT, "shapes"))
+            self._reports += [(tensor, report[index]) for index, tensor in enumerate(reported)]
+        if definition.kernel:
+            tiling = tile(context)
+            if tiling.workspace is not None:
+                scratch = self.empty(tiling.workspace, uint8, name=f"{definition.name}.workspace")
+                arguments.append(span(scratch, Role.WORKSPACE, "workspace"))
+            data = tiling.data if type(tiling.data) is tuple else (tiling.data,)
+            prepared = _select_kernel(context, tiling).prepare(tiling.cores, *arguments, *data)
+            if reported:
+                self.unrepeatable = f"the output shape of {definition.name} depends on data"
+        else:
+            prepared = aicpu.prepare(context, [use.span for use in uses])
+            host_bytes = sum(use.span.size for use in uses if isinstance(use.storage, Constant))
+            self._aicpu_bytes = max(self._aicpu_bytes, host_bytes if host_bytes > _INLINE_HOST_BYTES else 0)
+        self._launches.append(_Launch(definition.name, prepared, uses))
+
+    def finish(self, slots: Sequence[Slot] = (), strategy: str = "best", *, composite: bool = True) -> Plan:
+        """Place the intermediates. Other tensors that no slot holds are read from their descriptors at launch."""
+        places = {
+            slot.tensor.storage: (index, -slot.tensor.offset_bytes) for index, slot in enumerate(slots) if slot.tensor
+        }
+        for storage in places:
+            self._intermediates.pop(storage, None)
+        launches, direct = self._without_final_copies()
+        uses = [use for launch in launches for use in launch.uses]
+        outside = (use.storage for use in uses if use.storage not in self._intermediates and use.storage not in places)
+        captured = tuple(dict.fromkeys(outside))
+        places |= {storage: (len(slots) + index, 0) for index, storage in enumerate(captured)}
+        touched: dict[int, Span] = {}
+        for storage, span in uses:
+            if storage in places and span.size:
+                base, shift = places[storage]
+                name = slots[base].name if base < len(slots) else span.name
+                touched[base] = _joined(touched.get(base), span._replace(address=span.address + shift, name=name))
+        buffers = _lifetimes(launches, self._intermediates)
+        layout = _place(buffers, strategy) if composite else _line_up(buffers, launches)
+        workspace = len(slots) + len(captured)
+        places |= dict.fromkeys(self._intermediates, (workspace, 0))
+        places |= {storage: (workspace, offset) for storage, offset in zip(buffers, layout.offsets, strict=True)}
+        fresh: list[list[tuple[int, int]]] = [[] for _ in launches]
+        for buffer, offset in zip(buffers.values(), layout.offsets, strict=True):
+            fresh[buffer.lower].append((offset, buffer.size))
+        steps = tuple(
+            Step(
+                launch.name,
+                launch.prepared,
+                tuple((places[storage][0], places[storage][1] + span.address) for storage, span in launch.uses),
+                tuple(born),
+            )
+            for launch, born in zip(launches, fresh, strict=True)
+        )
+        unrepeatable = self.unrepeatable if composite else ""
+        if slots and not all(isinstance(storage, Constant) for storage in captured):
+            unrepeatable = "it uses a tensor that is neither an argument nor in the workspace"
+        size = layout.peak + self._aicpu_bytes
+        bases = tuple(places[storage][0] for storage in direct)
+        return Plan(
+            self.name,
+            steps,
+            size,
+            layout,
+            tuple(slots),
+            captured,
+            touched,
+            bases,
+            composite,
+            unrepeatable,
+            tuple(self._reports),
+        )
+
+    def _without_final_copies(self) -> tuple[list[_Launch], list[Storage]]:
+        """Let kernels write straight into the outputs that their results would be copied to, whole."""
+        users: dict[Storage, list[Span]] = {}
+        for launch in self._launches:
+            for storage, span in launch.uses:
+                users.setdefault(storage, []).append(span)
+        moves: dict[Storage, Use] = {}
+        kept = []
+        for launch in self._launches:
+            if launch.dense_copy:
+                (source, read), written = launch.uses
+                is_whole = read.address == 0 and all(span.address + span.size <= read.size for span in users[source])
+                is_last = users[source][-1] is read or all(span.role == Role.INPUT for span in users[source][1:])
+                is_output = written.storage not in self._intermediates and len(users[written.storage]) == 1
+                is_made = source in self._intermediates and source not in moves and users[source][0] is not read
+                if is_made and is_whole and is_last and is_output:
+                    moves[source] = written
+                    continue
+            kept.append(launch)
+
+        def moved(use: Use) -> Use:
+            target = moves.get(use.storage)
+            return (
+                Use(target.storage, use.span._replace(address=use.span.address + target.span.address))
+                if target
+                else use
+            )
+
+        return [replace(launch, uses=list(map(moved, launch.uses))) for launch in kept], [
+            use.storage for use in moves.values()
+        ]
+
+
+def _role(definition: OpDef, output: Output) -> Role:
+    whole = definition.in_place(output) is None and output.initial is None
+    return Role.OUTPUT if whole and not (output.partial or output.data_dependent) else Role.PARTIAL_OUTPUT
+
+
+def _select_kernel(context: Context, tiling: Tiling) -> Any:
+    kernel = context.definition.kernel
+    if not isinstance(kernel, Mapping):
+        return kernel if hasattr(kernel, "prepare") else kernel(context, tiling)
+    if tiling.key not in kernel:
+        message = f"{context.definition.name} has no kernel for tiling key {tiling.key}; it has {list(kernel)}"
+        raise refusal(Status.FIND_KERNEL_ERROR, message, kind="tiling-mismatch")
+    return kernel[tiling.key]
+
+
+def _joined(known: Span | None, span: Span) -> Span:
+    if known is None:
+        return span
+    first, end = min(known.address, span.address), max(known.address + known.size, span.address + span.size)
+    return known._replace(address=first, size=end - first, role=max(known.role, span.role))
+
+
+def _lifetimes(launches: Sequence[_Launch], intermediates: Mapping[Storage, str]) -> dict[Storage, Buffer]:
+    """The buffers in CANN's visiting order: kernel by kernel, and its scratch before its outputs."""
+    buffers: dict[Storage, Buffer] = {}
+    for time, launch in enumerate(launches):
+        for storage, span in sorted(launch.uses, key=lambda use: use.span.role != Role.WORKSPACE):
+            if storage in intermediates and span.size:
+                known = buffers.get(storage) or Buffer(
+                    intermediates[storage] or f"{launch.name}.{span.name}", time, time, 0
+                )
+                buffers[storage] = known._replace(upper=time + 1, size=max(known.size, span.address + span.size))
+    return buffers
+
+
+def _place(buffers: Mapping[Storage, Buffer], strategy: str) -> Layout:
+    return planner.place([buffer._replace(size=slot_size(buffer.size)) for buffer in buffers.values()], strategy)
+
+
+def _line_up(buffers: Mapping[Storage, Buffer], launches: Sequence[_Launch]) -> Layout:
+    """The layout of a single kernel: exactly what its tiling asked for, then the dense copies."""
+    scratch = {use.storage for launch in launches for use in launch.uses if use.span.role == Role.WORKSPACE}
+    offsets, end = {}, 0
+    for storage in sorted(buffers, key=lambda storage: storage not in scratch):
+        offsets[storage] = -(-end // 512) * 512
+        end = offsets[storage] + buffers[storage].size
+    return Layout(tuple(buffers.values()), tuple(offsets[storage] for storage in buffers))
