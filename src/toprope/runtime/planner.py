@@ -81,7 +81,12 @@ def _max(buffers: Sequence[Buffer]) -> list[int]:
 
 
 def _best(buffers: Sequence[Buffer]) -> list[int]:
-    return _max(buffers)
+    offsets, bound = _max(buffers), lower_bound(buffers)
+    if (peak := _peak(buffers, offsets)) == bound:
+        return offsets
+    from toprope.runtime.packing import pack  # most executors have no need of the native search
+
+    return pack(buffers, bound, offsets, peak)
 
 
 STRATEGIES: dict[str, Callable[[Sequence[Buffer]], list[int]]] = {"best": _best, "max": _max, "linear": _linear}

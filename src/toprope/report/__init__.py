@@ -1,0 +1,1 @@
+"""Turns findings, launches and plans into files and pictures."""
