@@ -6,12 +6,12 @@ would tie the machine code to Numba's runtime.
 
 import ctypes
 import enum
-import functools
 import gc
 import operator
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -19,15 +19,17 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, imputils
+from numba.core import cgutils, compiler, imputils
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, lower_getattr_generic, lower_setattr_generic, models, typeof_impl
 
+from toprope.cache import cached_bytes
 from toprope.native import language
-from toprope.native.jit import target_machine
+from toprope.native.jit import fingerprint, reachable, symbol, target_machine
+from toprope.sessions import Options
 
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+I8, I64 = ir.IntType(8), ir.IntType(64)
 
 
 class Layout(types.Type):  # type: ignore[misc]
@@ -63,7 +65,7 @@ def _value_type(ctype: Any) -> Any:
 
 
 def _annotated_type(annotation: Any) -> Any:
-    simple = {None: types.none, bool: types.boolean, language.CInt: types.int32}
+    simple = {None: types.none, language.CInt: types.int32}
     return simple[annotation] if annotation in simple else _value_type(language.c_type(annotation))
 
 
@@ -196,6 +198,13 @@ def _fill_bytes(_: Any, destination: Any, value: Any, size: Any) -> Any:
     return types.none(types.int64, types.int64, types.int64), emit
 
 
+def _fetch_add(_: Any, address: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", builder.inttoptr(arguments[0], I64.as_pointer()), arguments[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), emit
+
+
 def _highest_byte(_: Any, address: Any, size: Any) -> Any:
     # Written in bytes throughout: in 64-bit words the vectoriser would cover an eighth as much at a time.
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -220,7 +229,7 @@ def _replace_byte(_: Any, address: Any, size: Any, old: Any, new: Any) -> Any:
 
 
 _TYPERS: list[Any] = [_at, _array_at, _words_at, _bytes_at, _address_of, _size_of, _call]
-_TYPERS += [_copy_bytes, _fill_bytes, _highest_byte, _replace_byte]
+_TYPERS += [_copy_bytes, _fill_bytes, _fetch_add, _highest_byte, _replace_byte]
 _PRIMITIVES = {getattr(language, typer.__name__[1:]): intrinsic(typer) for typer in _TYPERS}
 
 
@@ -237,39 +246,60 @@ def _for_numba(value: Any) -> Any:
         return constants
     if isinstance(value, int):
         return int(value)
-    return _compiled(value) if isinstance(value, FunctionType) else value
+    if hasattr(value, "linkage"):
+        return types.ExternalFunction(symbol(value), _signature(value))
+    return _PRIMITIVES.get(value, value) if isinstance(value, FunctionType) else value
 
 
-def _bound(function: Any) -> Any:
-    scope = function.__globals__
+def _c_entry(name: str, result: Any) -> str:
+    """A C function that calls a Numba one. Nothing here raises, so the status is dropped."""
+    context, description = result.target_context, result.fndesc
+    module = context.create_module(name)
+    inner_type = context.call_conv.get_function_type(description.restype, description.argtypes)
+    inner = ir.Function(module, inner_type, description.mangled_name)
+    returned, *parameters = map(context.get_argument_type, (description.restype, *description.argtypes))
+    entry = ir.Function(module, ir.FunctionType(returned, parameters), name)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    values = [context.get_argument_value(builder, *pair) for pair in zip(description.argtypes, entry.args, strict=True)]
+    _, value = context.call_conv.call_function(builder, inner, description.restype, description.argtypes, values)
+    builder.ret(context.get_value_as_argument(builder, description.restype, value))
+    return str(module)
+
+
+def _bitcode(function: Any) -> bytes:
+    """One function, in which its callees are only declared. Numba would otherwise compile them again for each caller."""
+    scope, signature = function.__globals__, _signature(function)
     names = {name: _for_numba(scope[name]) for name in function.__code__.co_names if name in scope}
-    return FunctionType(function.__code__, names | {"__name__": function.__module__})
+    bound = FunctionType(function.__code__, names | {"__name__": function.__module__})
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    flags.error_model = "numpy"
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    result = compiler.compile_extra(typing, target, bound, signature.args, signature.return_type, flags, {})
+    module = llvm.parse_assembly(_c_entry(symbol(function), result))
+    for library in dict.fromkeys([result.library, *result.library._linking_libraries]):
+        module.link_in(llvm.parse_assembly(library.get_llvm_str()))
+    _hide(module, {symbol(function)})
+    return bytes(module.as_bitcode())
 
 
-@functools.cache
-def _compiled(function: Any) -> Any:
-    if function in _PRIMITIVES:
-        return _PRIMITIVES[function]
-    if not hasattr(function, "linkage"):
-        return function
-    if function.linkage == "extern":
-        return types.ExternalFunction(function.__name__, _signature(function))
-    return numba.njit(_signature(function), no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        _bound(function)
-    )
+def _hide(module: Any, visible: set[str]) -> None:
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name not in visible:
+            value.linkage = "internal"
+
+
+def _cached_bitcode(name: str) -> bytes:
+    function = pkgutil.resolve_name(name)
+    return cached_bytes("bitcode", fingerprint(function), lambda: _bitcode(function))
 
 
 def object_code(exports: Sequence[Callable[..., Any]]) -> bytes:
     module = llvm.parse_assembly("")
-    for export in exports:
-        entry = numba.cfunc(_signature(export), **_OPTIONS)(_bound(export))
-        part = llvm.parse_assembly(entry.inspect_llvm())
-        part.get_function(entry.native_name).name = export.__name__
-        module.link_in(part)
-    names = {export.__name__ for export in exports}
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name not in names:
-            value.linkage = "internal"
+    with ProcessPoolExecutor(min(Options().threads, 4)) as pool:
+        for bitcode in pool.map(_cached_bitcode, map(symbol, reachable(exports))):
+            module.link_in(llvm.parse_bitcode(bitcode))
+    _hide(module, set(map(symbol, exports)))
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = False
     passes = llvm.create_pass_builder(target_machine(), tuning)
@@ -279,5 +309,4 @@ def object_code(exports: Sequence[Callable[..., Any]]) -> bytes:
 
 if __name__ == "__main__":
     gc.disable()  # a short-lived process that allocates a great deal
-    _names = (argument.split(":") for argument in sys.argv[1:])
-    sys.stdout.buffer.write(object_code([getattr(import_module(home), name) for home, name in _names]))
+    sys.stdout.buffer.write(object_code([pkgutil.resolve_name(name) for name in sys.argv[1:]]))

@@ -17,7 +17,7 @@ import llvmlite.binding as llvm
 
 from toprope.cache import cached_bytes, digest
 from toprope.errors import BuildError
-from toprope.native.language import StructType
+from toprope.native.language import StructType, c_type
 
 _lock = threading.RLock()
 _loaded: list[object] = []  # code lives as long as its tracker does
@@ -63,25 +63,48 @@ def compile_ir(source: str, name: str) -> int:
         return _load(cached_bytes("vector", digest(source, llvmlite.__version__, *host()), build), [name])[name]
 
 
-def _facts(value: Any, seen: set[int]) -> Iterator[object]:
-    """Everything that the machine code for `value` depends on, across files."""
-    if isinstance(value, int | float):
-        yield value
-    elif id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, enum.EnumType):
-            yield list(value.__members__.items())
-        elif isinstance(value, StructType):
-            yield repr(value.__annotations__)
-            for _, field in value._fields_:
-                yield from _facts(field, seen)
-        elif hasattr(value, "_type_"):  # a ctypes pointer or array
-            yield from _facts(value._type_, seen)
-        elif hasattr(value, "linkage"):
-            code = value.__code__
-            yield code.co_code, code.co_names, code.co_consts, repr(value.__annotations__)
-            for used in (*map(value.__globals__.get, code.co_names), *value.__annotations__.values()):
-                yield from _facts(used, seen)
+def symbol(function: Any) -> str:
+    """A function's name in machine code. For a `@native` one it is also the way to import it."""
+    return str(function.__name__ if function.linkage == "extern" else f"{function.__module__}:{function.__name__}")
+
+
+def _globals_used(function: Any) -> Iterator[Any]:
+    return map(function.__globals__.get, function.__code__.co_names)
+
+
+def reachable(exports: Sequence[Callable[..., Any]]) -> list[Any]:
+    """These `@native` functions and all that they call."""
+    found = list(exports)
+    for function in found:
+        used = _globals_used(function)
+        found += [callee for callee in used if getattr(callee, "linkage", "") == "native" and callee not in found]
+    return found
+
+
+@functools.cache
+def _describe(value: Any) -> str:
+    """What a caller's machine code assumes of a type or a function."""
+    if isinstance(value, enum.EnumType):
+        return repr(list(value.__members__.items()))
+    if isinstance(value, StructType):
+        return digest(*(name + _describe(field) for name, field in value._fields_))
+    if hasattr(value, "_type_"):  # a ctypes number, pointer or array
+        return value.__name__ + _describe(value._type_)  # type: ignore[no-any-return]
+    if hasattr(value, "linkage"):
+        return symbol(value) + repr([_describe(c_type(annotation)) for annotation in value.__annotations__.values()])
+    return getattr(value, "__name__", "") if callable(value) else repr(value)
+
+
+@functools.cache
+def _toolchain() -> str:
+    return digest(Path(__file__).with_name("build.py").read_bytes(), llvmlite.__version__, sys.version, *host())
+
+
+def fingerprint(function: Any) -> str:
+    """Everything that one function's code depends on, across files. Numba's own cache sees only the function's file."""
+    code, used = function.__code__, [function, *_globals_used(function)]
+    facts = [repr(int(value)) if isinstance(value, int) else _describe(value) for value in used]
+    return digest(code.co_code, repr((code.co_names, code.co_consts)), _toolchain(), *facts)
 
 
 class Library:
@@ -91,30 +114,30 @@ class Library:
         self._title = title
         self._exports = exports
         self._addresses: dict[str, int] = {}
+        self._callables: dict[object, Callable[..., int]] = {}
 
     def address(self, function: Callable[..., Any]) -> int:
         with _lock:
             if not self._addresses:
-                seen: set[int] = set()
-                facts = [fact for export in self._exports for fact in _facts(export, seen)]
-                compiler = Path(__file__).with_name("build.py").read_bytes()
-                key = digest(repr(facts), compiler, llvmlite.__version__, *host())
-                names = [export.__name__ for export in self._exports]
+                names = list(map(symbol, self._exports))
+                key = digest(*names, *map(fingerprint, reachable(self._exports)))
                 self._addresses = _load(cached_bytes("native", key, self._build), names)
-        return self._addresses[function.__name__]
+        return self._addresses[symbol(function)]
 
     def function(self, function: Callable[..., Any], *, hold_gil: bool = False) -> Callable[..., int]:
         """A Python callable for an export. It takes structs and pointers as addresses."""
-        prototype = ctypes.PYFUNCTYPE if hold_gil else ctypes.CFUNCTYPE
-        return prototype(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)(self.address(function))
+        if (function, hold_gil) not in self._callables:
+            prototype = ctypes.PYFUNCTYPE if hold_gil else ctypes.CFUNCTYPE
+            signature = prototype(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)
+            self._callables[function, hold_gil] = signature(self.address(function))
+        return self._callables[function, hold_gil]
 
     def _build(self) -> bytes:
         print(f"toprope: compiling {self._title} for this CPU; the result is cached", file=sys.stderr, flush=True)
         # A child process keeps Numba's settings and its memory out of the user's program.
-        exports = [f"{export.__module__}:{export.__name__}" for export in self._exports]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [sys.executable, "-P", "-m", "toprope.native.build", *exports]
+        command = [sys.executable, "-P", "-m", "toprope.native.build", *map(symbol, self._exports)]
         result = subprocess.run(command, capture_output=True, env=environment, stdin=subprocess.DEVNULL)
         if result.returncode:
             raise BuildError(f"could not compile {self._title}:\n{result.stderr.decode(errors='replace')}")

@@ -5,6 +5,7 @@ as an object file, so a warm start loads machine code and no compiler.
 """
 
 import ctypes
+import functools
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, NewType, TypeVar
@@ -30,7 +31,7 @@ class Pointer(Generic[T]):
 
 def c_type(annotation: Any) -> Any:
     """The ctypes type that lays out a field or a pointer's element."""
-    if annotation is int:
+    if annotation in (int, bool):
         return ctypes.c_int64
     if annotation == Byte:
         return ctypes.c_uint8
@@ -53,9 +54,11 @@ class Struct(ctypes.Structure, metaclass=StructType):
     """A C struct, declared by annotations. Native code passes it by reference."""
 
     @classmethod
+    @functools.cache
     def layout(cls) -> np.dtype[Any]:
         """The NumPy dtype of an array of these."""
-        return np.dtype(cls)
+        fields = [(name, np.int64 if issubclass(kind, ctypes._Pointer) else kind) for name, kind, *_ in cls._fields_]
+        return np.dtype(fields)
 
 
 S = TypeVar("S", bound=Struct)
@@ -112,6 +115,11 @@ def fill_bytes(destination: int, value: int, size: int) -> None:
     ctypes.memset(destination, value, size)
 
 
+def fetch_add(address: int, amount: int) -> int:
+    """Add to a word atomically, and return what it held."""
+    raise NotImplementedError
+
+
 def highest_byte(address: int, size: int) -> int:
     """The largest of `size` bytes, or 0 of none."""
     return max(ctypes.string_at(address, size), default=0)
@@ -134,3 +142,8 @@ def realloc(address: int, size: int) -> int:
 @extern
 def free(address: int) -> None:
     raise NotImplementedError
+
+
+def release(address: int) -> None:
+    """Free, from Python, what native code allocated."""
+    ctypes.CDLL(None).free(ctypes.c_void_p(address))

@@ -39,7 +39,6 @@ class FaultKind(IntEnum):
     DEADLOCK = 27
     EARLY_WAIT = 28  # the wait; flag
     STATE_LEFT_SET = 29  # Register
-    CUBE = 30  # TPosition
 
 
 class Parameter(IntEnum):

@@ -53,7 +53,7 @@ def _list_access(m: Machine, number: int, pipe: int, use: int, start: int, size:
     access.start, access.size, access.count, access.stride = start, size, count, stride
     access.use, access.region, access.block, access.pipe, access.stamp = use, number, core.block, pipe, m.stamp
     access.automatic = core.unchecked or (pipe == Pipe.S and core.auto_sync and not m.stamp & 1)
-    access.epoch, access.view = core.epoch, core.view
+    access.epoch, access.outlook = core.epoch, core.outlook
     for other in range(PIPES):
         access.done[other] = core.clocks[pipe].done[other]
     if pipe == Pipe.S:

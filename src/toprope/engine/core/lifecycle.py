@@ -1,12 +1,36 @@
-"""The start and the end of a block on a core."""
+"""The start and the end of a launch, and of a block on a core."""
 
 from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.records import Register
-from toprope.engine.core.state import EVENT_IDS, PIPES, TICK, BufferState, Core, Machine, Shade
+from toprope.engine.core.state import EVENT_IDS, PIPES, TICK, BufferState, Core, Entry, GmAccess, Machine, Map, Region, Shade, Spill, Step, Table
 from toprope.engine.memory import POISON
-from toprope.native.language import address_of, fill_bytes, native, size_of
+from toprope.native.language import address_of, fill_bytes, free, native, realloc, size_of
 
 _BLOCK_STATE = Core.block.offset  # type: ignore[attr-defined]
+_LAUNCH_STATE = Machine.ub_bytes.offset  # type: ignore[attr-defined]
+_KEPT_ITEMS = 4096
+
+
+@native
+def _empty(table: Table, item_size: int) -> None:
+    if table.capacity != _KEPT_ITEMS:
+        table.data, table.capacity = realloc(table.data, _KEPT_ITEMS * item_size), _KEPT_ITEMS
+    table.count = table.overflowed = 0
+
+
+@native
+def reset(m: Machine) -> int:
+    """Forget the last launch, and give back the memory that a long one took."""
+    _empty(m.regions, size_of(Region))
+    _empty(m.gm_accesses, size_of(GmAccess))
+    _empty(m.spills, size_of(Spill))
+    _empty(m.entries, size_of(Entry))
+    _empty(m.steps, size_of(Step))
+    _empty(m.payloads, 8)
+    free(address_of(m.step_index.slots))
+    fill_bytes(address_of(m.step_index), 0, size_of(Map))
+    fill_bytes(address_of(m) + _LAUNCH_STATE, 0, size_of(Machine) - _LAUNCH_STATE)
+    return 0
 
 
 @native

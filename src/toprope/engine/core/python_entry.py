@@ -72,16 +72,19 @@ def _pack(m: Machine, arguments: Pointer[int], count: int) -> bool:
 
 @native
 def issue_from_python(self: int, arguments: Pointer[int], count: int) -> int:
-    """A METH_FASTCALL function whose `self` holds the machine's address. Returns None, a word or a tuple of words."""
+    """A METH_FASTCALL function that returns None, a word or a tuple of words.
+
+    `self` is the machine's address, and calling it raises whatever keeps the machine from going on.
+    """
     m = at(Machine, PyLong_AsUnsignedLongLongMask(self))
     if not address_of(m.core):
-        return PyObject_CallNoArgs(m.raise_stop)
+        return PyObject_CallNoArgs(self)
     site = current_site(m)
     if not _pack(m, arguments, count):
         return 0
     words = issue_at(m, site, address_of(m.record))
     if words == STOP:
-        return PyObject_CallNoArgs(m.raise_stop)
+        return PyObject_CallNoArgs(self)
     if words == 0:
         Py_IncRef(m.none)
         return m.none

@@ -208,7 +208,7 @@ class GmAccess(Struct):
     stamp: int
     automatic: int  # auto-sync orders it with the other pipes of its core
     epoch: int
-    view: int
+    outlook: int
     done: Annotated[Pointer[int], PIPES]
 
 
@@ -300,7 +300,7 @@ class Core(Struct):
     auto_sync: int
     unchecked: int  # a compiler places buffers and flags, so races and capacity go unchecked
     pinned_site: int  # inside a library call, the caller's site
-    view: int  # what this core knows of the others' progress: an index that the launch gives a meaning
+    outlook: int  # what this core knows of the others' progress: an index that the launch gives a meaning
     epoch: int  # counts synchronisations
     clocks: Annotated[Pointer[Clock], PIPES]
     latest: Annotated[Pointer[int], 2 * PIPES]
@@ -329,8 +329,7 @@ class Machine(Struct):
     results: Annotated[Pointer[int], 4]  # first, so that a front end finds them at the machine's address
     core: Pointer[Core]
     service: int
-    raise_stop: int  # these three are Python objects, for the Python front end
-    none: int
+    none: int  # these two are Python objects, for the Python front end
     tuple_type: int
     type_word: int  # which word of a Python object is its type
     memo: Map  # what `service` has answered

@@ -1,0 +1,37 @@
+"""Many ranges of bytes at once, as arrays of starts and ends."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.int64]
+
+
+def expand(start: Words, size: Words, count: Words, stride: Words) -> tuple[Words, Words, Words]:
+    """The runs of strided accesses: for each, the index of its access, its start and its end."""
+    owner = np.repeat(np.arange(len(start)), count)
+    first = start[owner] + (np.arange(len(owner)) - np.repeat(np.cumsum(count) - count, count)) * stride[owner]
+    return owner, first, first + size[owner]
+
+
+def _clusters(start: Words, end: Words, gap: int) -> tuple[Words, Words]:
+    """The order that sorts the ranges, and where in it a range lies at least `gap` beyond all before it."""
+    order = np.argsort(start, kind="stable")
+    reach = np.maximum.accumulate(end[order])
+    return order, np.flatnonzero(np.append(True, start[order][1:] >= reach[:-1] + gap))
+
+
+def union(start: Words, end: Words) -> tuple[Words, Words]:
+    """The same bytes, as sorted ranges that neither overlap nor touch."""
+    if not len(start):
+        return start, end
+    order, firsts = _clusters(start, end, 1)
+    return start[order[firsts]], np.maximum.reduceat(end[order], firsts)
+
+
+def contested(start: Words, end: Words, writes: NDArray[np.bool_]) -> Words:
+    """The indices, in order, of the ranges that are joined by overlaps to another one, with a write among them."""
+    if not writes.any():
+        return np.empty(0, np.int64)
+    order, firsts = _clusters(start, end, 0)
+    sizes = np.diff(firsts, append=len(order))
+    return np.sort(order[np.repeat((sizes > 1) & np.logical_or.reduceat(writes[order], firsts), sizes)])

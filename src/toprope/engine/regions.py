@@ -1,0 +1,130 @@
+"""The global memory that a launch can reach, and what the launch leaves in it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toprope.engine import intervals, memory
+from toprope.engine.core.state import GmAccess, GmUse, Region, Spill
+from toprope.engine.diagnosis import undefined_origin
+from toprope.engine.machine import machine, rows
+from toprope.engine.memory import Allocation, Role, Span, find_allocation
+from toprope.engine.sites import site_at, site_in
+from toprope.errors import UnsupportedError
+from toprope.findings import Finding
+from toprope.native.language import address_of, array_at, bytes_at, release
+
+
+class Regions:
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self._arguments = spans
+        self.spans: list[Span] = []
+        self._allocations: list[Allocation | None] = []
+        self._bitmaps: list[memory.Bytes | None] = []  # those that the engine was lent, kept alive
+
+    def install(self) -> None:
+        for span in self._arguments:
+            self._add(span)
+
+    def discover(self, address: int) -> int:
+        """A region for an address that no argument holds. Outside device memory it is empty, so any access fails."""
+        for number, span in enumerate(self.spans):
+            if address == span.address + span.size:
+                return number
+        machine.replayable = 0
+        allocation = find_allocation(address)
+        if allocation:
+            return self._add(Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}"))
+        return self._add(Span(address, 0, name=f"address {address:#x}, which is not device memory"))
+
+    def name(self, number: int) -> str:
+        return self.spans[number].name or f"argument {number}"
+
+    def describe(self, number: int, start: int, end: int) -> str:
+        base = self.spans[number].address
+        return f"bytes {start - base:,} to {end - base - 1:,} of {self.name(number)}"
+
+    def check_results(self, cores: int) -> list[Finding]:
+        """What reached the outputs undefined, and what did not reach them at all."""
+        findings = self._spilled()
+        if not machine.stopped and not machine.damaged:
+            findings += self._unwritten(cores)
+        return findings
+
+    def release(self) -> None:
+        """Hand the undefined bytes of workspaces on to later launches. In an output they have been reported."""
+        spilled = set(rows(machine.spills, Spill)["region"].tolist())
+        for number, (span, allocation) in enumerate(zip(self.spans, self._allocations, strict=True)):
+            if allocation and number in spilled:
+                undefined = self._undefined(number, span.address, span.address + span.size)
+                for start, end in undefined:
+                    allocation.mark(start - allocation.address, end - start, defined=span.role is not Role.WORKSPACE)
+            if self._bitmaps[number] is None and number in spilled:
+                release(address_of(self._native(number).undefined))
+        for allocation in set(self._allocations):
+            if allocation and allocation.undefined is not None and not allocation.undefined.any():
+                allocation.undefined = None
+
+    def _native(self, number: int) -> Region:
+        return array_at(Region, machine.regions.data)[number]
+
+    def _add(self, span: Span) -> int:
+        number = len(self.spans)
+        if number == machine.regions.capacity:
+            raise UnsupportedError(f"a kernel that reaches more than {number:,} tensors is not modelled")
+        allocation = find_allocation(span.address)
+        bitmap = allocation.undefined if allocation else None
+        region = Region(span.address, span.address + span.size, span.writable)
+        if allocation and bitmap is not None:
+            region.undefined, region.origin = bytes_at(bitmap.ctypes.data), allocation.address
+        array_at(Region, machine.regions.data)[number] = region
+        machine.regions.count += 1
+        self.spans.append(span)
+        self._allocations.append(allocation)
+        self._bitmaps.append(bitmap)
+        return number
+
+    def _undefined(self, number: int, start: int, end: int) -> list[tuple[int, int]]:
+        region = self._native(number)
+        bitmap = memory.bytes_at(address_of(region.undefined), (region.end - region.origin + 7) // 8)
+        return [(start + low, start + high) for low, high in memory.bit_runs(bitmap, start - region.origin, end - start)]
+
+    def _spilled(self) -> list[Finding]:
+        findings: dict[tuple[int, int], Finding] = {}
+        spills = rows(machine.spills, Spill)
+        for number, start, end, site, shade, block in spills.tolist():
+            if (site, shade) in findings or self.spans[number].role is Role.WORKSPACE:
+                continue
+            if left := self._undefined(number, start, end):
+                origin, fix = undefined_origin(shade)
+                message = f"{self.describe(number, *left[0])} get values that were computed from undefined bytes"
+                lines = (site_at(site, f"core {block} copies them out"), *origin)
+                count = int(np.count_nonzero((spills["site"] == site) & (spills["shade"] == shade)))
+                findings[site, shade] = Finding("uninitialized", "error", message, lines, fix, count=count)
+        return list(findings.values())
+
+    def _unwritten(self, cores: int) -> list[Finding]:
+        findings = []
+        accesses = rows(machine.gm_accesses, GmAccess)
+        writes = accesses[accesses["use"] != GmUse.READ]
+        for number, span in enumerate(self.spans):
+            if span.role is not Role.OUTPUT or not span.size:
+                continue
+            own = writes[writes["region"] == number]
+            start, end = intervals.union(*intervals.expand(own["start"], own["size"], own["count"], own["stride"])[1:])
+            gaps = np.column_stack([np.append(span.address, end), np.append(start, span.address + span.size)]) - span.address
+            gaps = gaps[gaps[:, 0] < gaps[:, 1]] * 8 // span.dtype.bits
+            if len(gaps):
+                listed = ", ".join(f"{first:,} to {max(first, stop - 1):,}" for first, stop in gaps[:3].tolist())
+                more = f" and {len(gaps) - 3:,} more ranges" if len(gaps) > 3 else ""
+                message = f"elements {listed}{more} of output {self.name(number)} are never written"
+                lines = tuple(site_at(site, "the output is written here") for site in _write_sites(own))
+                fix = f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
+                findings.append(Finding("unwritten-output", "error", message, lines, fix))
+        return findings
+
+
+def _write_sites(writes: NDArray[Any]) -> list[int]:
+    return sorted({site_in(stamp) for stamp in writes["stamp"].tolist()})[:3]
