@@ -48,3 +48,7 @@ class UnsupportedError(TopropeError):
     """The program needs something that toprope does not model. That is neither a fault nor a pass."""
 
     exit_status = 3
+
+
+class UnmodelledName(UnsupportedError, AttributeError):
+    """A name of the vendor's API that toprope lacks. `hasattr` can still ask for it."""

@@ -15,7 +15,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TopropeError as error:
-            click.echo(f"toprope: {error}", err=True)
+            click.echo("\n".join([f"toprope: {error}", *getattr(error, "__notes__", ())]), err=True)
             sys.exit(error.exit_status)
 
 

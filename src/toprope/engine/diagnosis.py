@@ -44,10 +44,15 @@ class Case:
         return [site_at(extent.site, f"{note}, UB bytes {_range(extent.start, extent.end)}") for extent in holders[-1:]]
 
     def buffers_of(self, queue_number: int) -> list[Site]:
-        core, states = self.launch.core, {BufferState.IDLE: "idle", BufferState.HELD: "held", BufferState.QUEUED: "queued"}
+        core, states = (
+            self.launch.core,
+            {BufferState.IDLE: "idle", BufferState.HELD: "held", BufferState.QUEUED: "queued"},
+        )
         queue = core.queues[queue_number]
         buffers = (core.buffers[queue.buffers[place]] for place in range(queue.count))
-        notes = ((buffer.site, f"a buffer has been {states[BufferState(buffer.state)]} since here") for buffer in buffers)
+        notes = (
+            (buffer.site, f"a buffer has been {states[BufferState(buffer.state)]} since here") for buffer in buffers
+        )
         return [site_at(site, note) for site, note in dict.fromkeys(notes) if site != queue.site]
 
     def stop(self) -> None:
@@ -102,7 +107,10 @@ def missing_order(earlier: Pipe, later: Pipe, *, auto_sync: bool) -> str:
 def undefined_origin(shade: int) -> tuple[list[Site], str]:
     """Where undefined bytes of this shade come from, and the likely fix."""
     note, fix = {
-        Source.BUFFER: ("nothing wrote them since this buffer was placed", "fill the buffer first, or use fewer elements"),
+        Source.BUFFER: (
+            "nothing wrote them since this buffer was placed",
+            "fill the buffer first, or use fewer elements",
+        ),
         Source.PADDING: ("they are this copy's padding", "give the padding a value, or leave it out of the result"),
         Source.GLOBAL_MEMORY: ("they come from global memory that nothing wrote", "write or clear that memory first"),
         Source.SCRATCH: ("this call used them as scratch space", "keep scratch space apart from live data"),
@@ -161,10 +169,16 @@ def _local_bounds(case: Case, access: int, start: int, end: int, low: int, high:
 def _global_bounds(case: Case, number: int, start: int, end: int, writes: int) -> Finding:
     span, verb = case.launch.regions.spans[number], "writes" if writes else "reads"
     excess = end - span.address - span.size
-    where = f"{span.address - start:,} bytes before the start" if start < span.address else f"{excess:,} bytes past the end"
+    where = (
+        f"{span.address - start:,} bytes before the start" if start < span.address else f"{excess:,} bytes past the end"
+    )
     message = f"an instruction {verb} {where} of {case.launch.regions.name(number)}, which has {span.size:,} bytes"
-    fix = "copy the exact length with DataCopyPad" if 0 < excess < 32 else "check the offset and the length in the tiling"
-    return _finding("out-of-bounds", message, [case.here(f"{verb} {case.launch.regions.describe(number, start, end)}")], fix)
+    fix = (
+        "copy the exact length with DataCopyPad" if 0 < excess < 32 else "check the offset and the length in the tiling"
+    )
+    return _finding(
+        "out-of-bounds", message, [case.here(f"{verb} {case.launch.regions.describe(number, start, end)}")], fix
+    )
 
 
 @_describes(FaultKind.OVERREAD)
@@ -221,7 +235,9 @@ def _use_after_free(case: Case, operand: int, buffer: int, allocation: int) -> F
 @_describes(FaultKind.DROPPED_TAIL)
 def _dropped_tail(case: Case, asked: int, handled: int, unit: int) -> Finding:
     message = f"of {asked:,} bytes only {handled:,} are handled: the length is rounded down to a multiple of {unit}"
-    fix = "copy the exact length with DataCopyPad" if unit == 32 else f"round the count up to a multiple of {unit} bytes"
+    fix = (
+        "copy the exact length with DataCopyPad" if unit == 32 else f"round the count up to a multiple of {unit} bytes"
+    )
     return _finding("dropped-tail", message, [case.here()], fix)
 
 
@@ -257,7 +273,9 @@ def _mixed_types(case: Case, dst: int, src: int) -> Finding:
 @_describes(FaultKind.UNDEFINED_USE)
 def _undefined_use(case: Case, shade: int, as_address: int) -> Finding:
     origin, fix = undefined_origin(shade)
-    message = "undefined bytes " + ("decide which memory an instruction uses" if as_address else "are read by scalar code")
+    message = "undefined bytes " + (
+        "decide which memory an instruction uses" if as_address else "are read by scalar code"
+    )
     return _finding("uninitialized", message, [case.here(), *origin], fix)
 
 
@@ -326,7 +344,9 @@ def _wrong_state(case: Case, op: int, state: int) -> Finding:
         lines = [case.here(), *case.there("it was queued here")]
         return _finding("queue-misuse", f"{name} on a tensor that is still in its queue", lines, "call DeQue first")
     lines = [case.here(), *case.there("the last call on its buffer")]
-    return _finding("use-after-free", f"{name} on a tensor that was already freed", lines, "free each tensor once, last")
+    return _finding(
+        "use-after-free", f"{name} on a tensor that was already freed", lines, "free each tensor once, last"
+    )
 
 
 @_describes(FaultKind.LEAK)
@@ -339,7 +359,9 @@ def _leak(case: Case, buffer: int) -> Finding:
 @_describes(FaultKind.FLAG_SET_TWICE)
 def _set_twice(case: Case, flag: int) -> Finding:
     message = f"{_flag(flag)} is set twice with no wait between; a flag is one bit, so the device can hang"
-    return _finding("flag-misuse", message, [case.here(), *case.there("the earlier set")], "wait first, or use another id")
+    return _finding(
+        "flag-misuse", message, [case.here(), *case.there("the earlier set")], "wait first, or use another id"
+    )
 
 
 @_describes(FaultKind.FLAG_LEFT_SET)
@@ -358,7 +380,11 @@ def _no_event_id(case: Case, flag: int) -> Finding:
 def _deadlock(case: Case) -> Finding:
     case.stop()
     core = case.launch.core
-    waits = [(number, core.flags[number].site) for number in range(PIPES * PIPES * EVENT_IDS) if core.flags[number].pending < 0]
+    waits = [
+        (number, core.flags[number].site)
+        for number in range(PIPES * PIPES * EVENT_IDS)
+        if core.flags[number].pending < 0
+    ]
     lines = [
         site_at(site, f"core {core.block}, pipe {Pipe(number // EVENT_IDS % PIPES).name} waits for {_flag(number)}")
         for number, site in waits
@@ -372,7 +398,9 @@ def _deadlock(case: Case) -> Finding:
 @_describes(FaultKind.EARLY_WAIT)
 def _early_wait(case: Case, flag: int) -> Finding:
     lines = "\n".join(map(str, [*case.there("the wait"), case.here("the set")]))
-    raise UnsupportedError(f"a wait for {_flag(flag)} that is issued before its set is legal, but not modelled\n{lines}")
+    raise UnsupportedError(
+        f"a wait for {_flag(flag)} that is issued before its set is legal, but not modelled\n{lines}"
+    )
 
 
 @_describes(FaultKind.STATE_LEFT_SET)

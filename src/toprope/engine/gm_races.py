@@ -45,16 +45,25 @@ def find(regions: Regions, outlooks: NDArray[np.int64], *, auto_sync: bool) -> l
     return findings
 
 
-def _describe(regions: Regions, accesses: NDArray[Any], edges: NDArray[np.int64], clash: Any, auto_sync: bool) -> Finding:
+def _describe(
+    regions: Regions, accesses: NDArray[Any], edges: NDArray[np.int64], clash: Any, auto_sync: bool
+) -> Finding:
     earlier, later = accesses[clash["earlier"]], accesses[clash["later"]]
     place = regions.describe(later["region"], edges[clash["cell"]], edges[clash["cell"] + 1])
     lines = tuple(
-        site_at(site_in(access["stamp"]), f"core {access['block']}, pipe {Pipe(access['pipe']).name} {_VERBS[access['use']]} them")
+        site_at(
+            site_in(access["stamp"]),
+            f"core {access['block']}, pipe {Pipe(access['pipe']).name} {_VERBS[access['use']]} them",
+        )
         for access in (earlier, later)
     )
     if earlier["block"] == later["block"]:
         fix = missing_order(Pipe(earlier["pipe"]), Pipe(later["pipe"]), auto_sync=auto_sync)
-        return Finding("race", "error", f"nothing orders two accesses to {place}", lines, fix, count=int(clash["count"]))
+        return Finding(
+            "race", "error", f"nothing orders two accesses to {place}", lines, fix, count=int(clash["count"])
+        )
     message = f"cores {earlier['block']} and {later['block']} both use {place}, and nothing orders them"
-    fix = "give each core its own bytes (a length rounded up to 32 bytes can reach a neighbour's), or put SyncAll between"
+    fix = (
+        "give each core its own bytes (a length rounded up to 32 bytes can reach a neighbour's), or put SyncAll between"
+    )
     return Finding("cross-core-race", "error", message, lines, fix, count=int(clash["count"]))

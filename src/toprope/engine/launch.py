@@ -12,8 +12,8 @@ from toprope.engine.core.state import Core, Entry, Request, Step
 from toprope.engine.cross_core import CrossCore
 from toprope.engine.log import Log, Turn
 from toprope.engine.machine import CoreSlot, LaunchStopped, call, current_site, load, machine, rows
-from toprope.engine.regions import Regions
 from toprope.engine.memory import Span
+from toprope.engine.regions import Regions
 from toprope.engine.scheduler import Scheduler, Waiter
 from toprope.errors import UsageError
 from toprope.findings import Finding, Severity, Site
@@ -107,7 +107,9 @@ class Launch:
         lines = lines or (sites.site_at(current_site()),)
         key = (code, *((line.file, line.line) for line in lines))
         known = self._findings.get(key)
-        self._findings[key] = replace(known, count=known.count + 1) if known else Finding(code, severity, message, lines, fix)
+        self._findings[key] = (
+            replace(known, count=known.count + 1) if known else Finding(code, severity, message, lines, fix)
+        )
 
     def stop(self, failure: BaseException | None = None) -> None:
         """End the launch at the next instruction: with this exception, or else with its findings."""
@@ -157,7 +159,9 @@ class Launch:
         tables = (rows(machine.steps, Step), rows(machine.entries, Entry), rows(machine.payloads))
         steps, entries, payloads = (table.copy() for table in tables)
         in_order = bool(machine.has_atomics) or self.cross_core.was_used
-        return Log(self.chip, self.regions.spans, steps, entries, payloads, self._turns, self.cross_core.barriers, in_order)
+        return Log(
+            self.chip, self.regions.spans, steps, entries, payloads, self._turns, self.cross_core.barriers, in_order
+        )
 
     def _run(self, block: int) -> None:
         slot = _idle_slots.pop() if _idle_slots else CoreSlot(len(self._busy_slots))

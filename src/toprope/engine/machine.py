@@ -62,7 +62,9 @@ class _MethodDefinition(ctypes.Structure):
 
 
 # Importing compiles nothing: until `load`, the function only calls its `self`.
-_definition = _MethodDefinition(b"issue", ctypes.cast(ctypes.pythonapi.PyObject_CallNoArgs, ctypes.c_void_p), _METH_FASTCALL)
+_definition = _MethodDefinition(
+    b"issue", ctypes.cast(ctypes.pythonapi.PyObject_CallNoArgs, ctypes.c_void_p), _METH_FASTCALL
+)
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 issue: Callable[..., Any] = _new_builtin(("PyCFunction_NewEx", ctypes.pythonapi))(
     ctypes.addressof(_definition), _Self(ADDRESS), None

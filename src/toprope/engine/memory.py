@@ -4,6 +4,7 @@ import bisect
 import ctypes
 import threading
 import weakref
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -114,3 +115,13 @@ def find_allocation(address: int) -> Allocation | None:
         index = bisect.bisect_right(_starts, address)
         allocation = _allocations[_starts[index - 1]]() if index else None
     return allocation if allocation and address <= allocation.address + allocation.size else None
+
+
+def allocations_among(addresses: Sequence[int]) -> list[tuple[int, Allocation, int]]:
+    """For each address in device memory: its index, its allocation and its offset there."""
+    found = []
+    if _starts:
+        for index, address in enumerate(addresses):
+            if address >= _starts[0] and (allocation := find_allocation(address)):
+                found.append((index, allocation, address - allocation.address))
+    return found

@@ -36,7 +36,9 @@ class Regions:
         machine.replayable = 0
         allocation = find_allocation(address)
         if allocation:
-            return self._add(Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}"))
+            return self._add(
+                Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}")
+            )
         return self._add(Span(address, 0, name=f"address {address:#x}, which is not device memory"))
 
     def name(self, number: int) -> str:
@@ -89,7 +91,9 @@ class Regions:
     def _undefined(self, number: int, start: int, end: int) -> list[tuple[int, int]]:
         region = self._native(number)
         bitmap = memory.bytes_at(address_of(region.undefined), (region.end - region.origin + 7) // 8)
-        return [(start + low, start + high) for low, high in memory.bit_runs(bitmap, start - region.origin, end - start)]
+        return [
+            (start + low, start + high) for low, high in memory.bit_runs(bitmap, start - region.origin, end - start)
+        ]
 
     def _spilled(self) -> list[Finding]:
         findings: dict[tuple[int, int], Finding] = {}
@@ -114,14 +118,19 @@ class Regions:
                 continue
             own = writes[writes["region"] == number]
             start, end = intervals.union(*intervals.expand(own["start"], own["size"], own["count"], own["stride"])[1:])
-            gaps = np.column_stack([np.append(span.address, end), np.append(start, span.address + span.size)]) - span.address
+            gaps = (
+                np.column_stack([np.append(span.address, end), np.append(start, span.address + span.size)])
+                - span.address
+            )
             gaps = gaps[gaps[:, 0] < gaps[:, 1]] * 8 // span.dtype.bits
             if len(gaps):
                 listed = ", ".join(f"{first:,} to {max(first, stop - 1):,}" for first, stop in gaps[:3].tolist())
                 more = f" and {len(gaps) - 3:,} more ranges" if len(gaps) > 3 else ""
                 message = f"elements {listed}{more} of output {self.name(number)} are never written"
                 lines = tuple(site_at(site, "the output is written here") for site in _write_sites(own))
-                fix = f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
+                fix = (
+                    f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
+                )
                 findings.append(Finding("unwritten-output", "error", message, lines, fix))
         return findings
 

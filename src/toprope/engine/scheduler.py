@@ -71,6 +71,8 @@ class Scheduler:
         except KeyboardInterrupt:
             # The other blocks must unwind before the machine is free again, even one that is in an endless loop.
             machine.stopped = 1
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._running_thread), ctypes.py_object(LaunchStopped))
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(self._running_thread), ctypes.py_object(LaunchStopped)
+            )
             event.wait()
             raise

@@ -142,7 +142,7 @@ COMPARE = lanewise(
     "one bit for each lane: src0 against src1",
     **_COMPARES,
 )
-lanewise(
+COMPARE_SCALAR = lanewise(
     "compare_scalar",
     {(bit, dtype): modes for dtype, modes in _COMPARED.items()},
     lambda src0, scalar, mode: _compare(src0, scalar, mode),

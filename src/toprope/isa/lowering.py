@@ -147,7 +147,9 @@ def result_bytes(variant: Variant) -> int:
     size = variant.dtypes[0].size
     if variant.instruction.modes is None:
         return size
-    return {ReduceOrder.ORDER_ONLY_VALUE: size, ReduceOrder.ORDER_ONLY_INDEX: 4}.get(ReduceOrder(variant.mode), 2 * size)
+    return {ReduceOrder.ORDER_ONLY_VALUE: size, ReduceOrder.ORDER_ONLY_INDEX: 4}.get(
+        ReduceOrder(variant.mode), 2 * size
+    )
 
 
 def _tree(lanes: Lanes, combine: Callable[[Lanes, Lanes], Lanes], results: int) -> Lanes:

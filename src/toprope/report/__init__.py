@@ -1,1 +1,1 @@
-"""Turns findings, launches and plans into files and pictures."""
+"""What a run shows and writes: findings, timelines, tables and drawings."""

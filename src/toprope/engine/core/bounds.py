@@ -39,14 +39,18 @@ def check_local(m: Machine, tensor: Tensor, operand: int, alignment: int) -> boo
         return False
     index = lease_buffer(tensor.lease)
     if index >= 0 and not is_current(m, tensor.lease):
-        fault(m, FaultKind.USE_AFTER_FREE, m.core[0].buffers[index].site, operand, index, lease_site(tensor.lease), 0, 0)
+        fault(
+            m, FaultKind.USE_AFTER_FREE, m.core[0].buffers[index].site, operand, index, lease_site(tensor.lease), 0, 0
+        )
     if tensor.address & alignment - 1:
         fault(m, FaultKind.MISALIGNED, lease_site(tensor.lease), operand, tensor.address, alignment, 0, 0)
     return True
 
 
 @native
-def add_access(m: Machine, tensor: Tensor, operand: int, start: int, size: int, count: int, stride: int, writes: int) -> bool:
+def add_access(
+    m: Machine, tensor: Tensor, operand: int, start: int, size: int, count: int, stride: int, writes: int
+) -> bool:
     """List runs of bytes that the instruction touches. False if they leave the core's memory altogether.
 
     An overrun inside UB lands on the neighbour, as on a device. It is reported once, and only the part inside the

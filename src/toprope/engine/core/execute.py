@@ -44,7 +44,9 @@ def split_runs(bench: Bench, step: Step) -> int:
 def lane_bit(operand: Operand, repeat: int, lane: int) -> int:
     """Where a lane starts in UB, in bits."""
     offset = lane * operand.bits
-    return 8 * (operand.address + repeat * operand.repeat_stride + (offset >> 8) * operand.block_stride) + (offset & 255)
+    return 8 * (operand.address + repeat * operand.repeat_stride + (offset >> 8) * operand.block_stride) + (
+        offset & 255
+    )
 
 
 @native

@@ -61,7 +61,9 @@ def _list_access(m: Machine, number: int, pipe: int, use: int, start: int, size:
 
 
 @native
-def access_global(m: Machine, tensor: Tensor, pipe: int, use: int, start: int, size: int, count: int, stride: int) -> int:
+def access_global(
+    m: Machine, tensor: Tensor, pipe: int, use: int, start: int, size: int, count: int, stride: int
+) -> int:
     """Check and list an access, and set the bench's bounds. Returns the shade of what is read past them."""
     number = region_number(tensor)
     region, end, beyond = region_at(m, number), start + (count - 1) * stride + size, Shade.DATA

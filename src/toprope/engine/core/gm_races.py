@@ -73,7 +73,9 @@ def _extend_history(search: Search, place: int, index: int) -> None:
     number, access = search.histories[place], search.accesses[index]
     if number:
         last = array_at(Link, search.links.data)[number - 1]
-        same_pipe = search.accesses[last.access].block == access.block and search.accesses[last.access].pipe == access.pipe
+        same_pipe = (
+            search.accesses[last.access].block == access.block and search.accesses[last.access].pipe == access.pipe
+        )
         if same_pipe or access.use == GmUse.WRITE:  # whatever follows the new access follows the old one too
             last.access = index
             return

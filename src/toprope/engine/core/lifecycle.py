@@ -2,7 +2,22 @@
 
 from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.records import Register
-from toprope.engine.core.state import EVENT_IDS, PIPES, TICK, BufferState, Core, Entry, GmAccess, Machine, Map, Region, Shade, Spill, Step, Table
+from toprope.engine.core.state import (
+    EVENT_IDS,
+    PIPES,
+    TICK,
+    BufferState,
+    Core,
+    Entry,
+    GmAccess,
+    Machine,
+    Map,
+    Region,
+    Shade,
+    Spill,
+    Step,
+    Table,
+)
 from toprope.engine.memory import POISON
 from toprope.native.language import address_of, fill_bytes, free, native, realloc, size_of
 

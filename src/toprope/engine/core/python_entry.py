@@ -8,6 +8,7 @@ from toprope.native.language import CInt, Pointer, address_of, at, extern, nativ
 
 INSIDE_TOPROPE = -1
 
+
 # fmt: off
 @extern
 def PyEval_GetFrame() -> int: raise NotImplementedError
@@ -63,7 +64,9 @@ def _pack(m: Machine, arguments: Pointer[int], count: int) -> bool:
     for index in range(count):
         is_tuple = words_at(arguments[index])[m.type_word] == m.tuple_type
         for item in range(PyTuple_Size(arguments[index]) if is_tuple else 1):
-            word = PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(arguments[index], item) if is_tuple else arguments[index])
+            word = PyLong_AsUnsignedLongLongMask(
+                PyTuple_GetItem(arguments[index], item) if is_tuple else arguments[index]
+            )
             m.record[length & MAX_RECORD_WORDS - 1] = word
             length += 1
             suspect |= word == -1

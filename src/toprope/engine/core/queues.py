@@ -129,7 +129,9 @@ def _deque(m: Machine, queue: Queue, record: QueueCall) -> None:
     buffers, oldest = m.core[0].buffers, -1
     for place in range(queue.count):
         index = queue.buffers[place]
-        wanted = buffers[index].state == BufferState.QUEUED and (not record.lease or index == lease_buffer(record.lease))
+        wanted = buffers[index].state == BufferState.QUEUED and (
+            not record.lease or index == lease_buffer(record.lease)
+        )
         if wanted and (oldest < 0 or buffers[index].time < buffers[oldest].time):
             oldest = index
     if oldest < 0:
@@ -188,7 +190,11 @@ def issue_queue_call(m: Machine, record: QueueCall) -> int:
         _count_idle(m, queue, True)
         return 0
     if record.op == Op.QUERY_QUEUE:
-        m.results[0], m.results[1], m.results[2] = queue.queued, _count_idle(m, queue, False), queue.depth - queue.queued
+        m.results[0], m.results[1], m.results[2] = (
+            queue.queued,
+            _count_idle(m, queue, False),
+            queue.depth - queue.queued,
+        )
         return 3
     if not queue.count:
         fault(m, FaultKind.NO_QUEUE, 0, 0, 0, 0, 0, 0)

@@ -46,7 +46,9 @@ def _access_global(m: Machine, tensor: Tensor, start: int, size: int, writes: in
 def _access(m: Machine, tensor: Tensor, start: int, size: int, writes: int, value: int) -> int:
     """Check and log an access. Returns its host address, or 0 if it must not happen."""
     is_global = tensor.lease < 0
-    if not (_access_global(m, tensor, start, size, writes) if is_global else _access_local(m, tensor, start, size, writes)):
+    if not (
+        _access_global(m, tensor, start, size, writes) if is_global else _access_local(m, tensor, start, size, writes)
+    ):
         return 0
     if m.profiling or (m.replayable and writes):
         step = new_step(m, StepKind.SCALAR_WRITE if writes else StepKind.SCALAR_READ, Pipe.S)

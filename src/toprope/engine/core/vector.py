@@ -182,7 +182,11 @@ def issue_vector(m: Machine, record: Vector) -> None:
             m.damaged = 1
             return
         operand = step.operands[index]
-        operand.address, operand.bits, operand.block_stride = record.tensors[index].address, code.bits[index], BLOCK_BYTES
+        operand.address, operand.bits, operand.block_stride = (
+            record.tensors[index].address,
+            code.bits[index],
+            BLOCK_BYTES,
+        )
         operand.repeat_stride = 0 if index == 1 and code.traits & Trait.REUSES_BITS else code.lanes * operand.bits >> 3
     if record.masking == Masking.COUNT:
         set_mask(m, Masking.COUNT, 0, 0, 0)

@@ -70,7 +70,9 @@ def decode(step: Any) -> Copy | Arithmetic:
     addresses, strides = (tuple((8 * operands[field]).tolist()) for field in ("address", "repeat_stride"))
     if kind in (StepKind.LOAD, StepKind.STORE, StepKind.MOVE) and not step["code"]:
         size, left, right = (8 * int(step[field]) for field in ("count", "left", "right"))
-        return Copy(int(kind), size, int(step["repeats"]), left, right, addresses[0], strides[0], addresses[1], strides[1])
+        return Copy(
+            int(kind), size, int(step["repeats"]), left, right, addresses[0], strides[0], addresses[1], strides[1]
+        )
     in_one_piece = step["count"] or (operands["block_stride"] == BLOCK_BYTES).all()
     if kind != StepKind.LANEWISE or step["mask_low"] or step["mask_high"] or not in_one_piece:
         raise Unfusable

@@ -61,7 +61,11 @@ class Loop:
         if key not in self._known:
             if len(self._terms) + depth > MAX_TERMS:
                 raise Unfusable
-            term = self._input(origin, offset, dtype) if isinstance(origin, Load) else self._operation(origin, offset, dtype, depth)
+            term = (
+                self._input(origin, offset, dtype)
+                if isinstance(origin, Load)
+                else self._operation(origin, offset, dtype, depth)
+            )
             self._known[key] = len(self._terms)
             self._terms.append(term)
         return self._known[key]

@@ -4,8 +4,10 @@ Fusion moves each load to the store that uses it, and lets loops run in any orde
 launch writes to be written once, and read only by the same lane of the same loop, before.
 """
 
+import functools
+import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,7 +83,9 @@ def _batches(log: Log) -> list[Batch]:
     for program, firsts in programs.items():
         loops = defaultdict(list)
         for loop in _loops(list(stores_of([steps[number] for number in np.frombuffer(program, np.int64).tolist()]))):
-            if max(loop.inputs, default=(0,))[0] > min(loop.outputs).entry and _may_feed_itself(loop, places, firsts, log):
+            if max(loop.inputs, default=(0,))[0] > min(loop.outputs).entry and _may_feed_itself(
+                loop, places, firsts, log
+            ):
                 raise Unfusable
             loops[loop.formula].append(loop)
         for formula, alike in loops.items():
@@ -146,6 +150,11 @@ def _retile(batch: Batch) -> Batch:
     return Batch(batch.formula, batch.widths, np.minimum(end, lanes[owner]) - first, shifted, scalars[firsts[owner]])
 
 
+def is_aligned(addresses: Iterable[int]) -> bool:
+    """Whether streaming stores can go to these addresses."""
+    return not functools.reduce(operator.or_, addresses, 0) % 16
+
+
 def fuse(log: Log) -> tuple[Words, Words]:
     """The words of the loops, as `core.replay` reads them, and where each task starts and the last one ends."""
     batches = _batches(log)
@@ -155,7 +164,9 @@ def fuse(log: Log) -> tuple[Words, Words]:
     written = sum(int(batch.lanes.sum() * batch.widths[batch.input_count :].sum()) for batch in batches)
     tables, work = [], []
     for batch in map(_retile, batches):
-        aligned = not (_addresses(batch.operands[:, batch.input_count :], log) % 16).any()
+        aligned = is_aligned(span.address for span in log.regions) and is_aligned(
+            batch.operands[:, batch.input_count :].flat
+        )
         body = body_of(batch.formula, aligned and not in_place and written > STREAMING_BYTES)
         header = np.empty((len(batch.lanes), LOOP_HEADER), np.int64)
         header[:] = body, 0, len(batch.widths), batch.scalars.shape[1]

@@ -59,7 +59,10 @@ class Recording:
         for number, allocation, offset in tracked:
             if allocation.undefined is not None and (read := self._footprint(number, StepKind.LOAD)):
                 first, end = read[0][0], read[-1][1]
-                undefined = [(first + low, first + high) for low, high in allocation.undefined_ranges(offset + first, end - first)]
+                undefined = [
+                    (first + low, first + high)
+                    for low, high in allocation.undefined_ranges(offset + first, end - first)
+                ]
                 if undefined and not _covers(self._harmless.get(number, []), undefined):
                     return False
         return True

@@ -1,0 +1,101 @@
+"""The Python kernel dialect, with the names and signatures of pyasc."""
+
+# ruff: noqa: F401
+from importlib import import_module
+from typing import Any
+
+from toprope.asc.buffers import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr
+from toprope.asc.copies import (
+    data_copy,
+    data_copy_pad,
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_atomic_type,
+    set_pad_value,
+)
+from toprope.asc.debug import dump_acc_chk_point, dump_tensor, printf, trap
+from toprope.asc.enums import CacheMode, CacheRwMode, DataFormat, HardEvent, Hardware, MaskMode, PipeID
+from toprope.asc.kernel import ConstExpr, Kernel, jit
+from toprope.asc.params import (
+    BinaryRepeatParams,
+    CopyRepeatParams,
+    DataCopyExtParams,
+    DataCopyPadExtParams,
+    DataCopyPadParams,
+    DataCopyParams,
+    ShapeInfo,
+    UnaryRepeatParams,
+    get_shape_size,
+)
+from toprope.asc.reductions import (
+    block_reduce_max,
+    block_reduce_min,
+    block_reduce_sum,
+    pair_reduce_sum,
+    repeat_reduce_sum,
+    whole_reduce_max,
+    whole_reduce_min,
+    whole_reduce_sum,
+)
+from toprope.asc.scalars import array, ceildiv, range
+from toprope.asc.structs import Field, Struct, StructField
+from toprope.asc.sync import pipe_barrier, set_flag, sync_all, wait_flag
+from toprope.asc.system import (
+    DEFAULT_C0_SIZE,
+    ONE_BLK_SIZE,
+    TOTAL_UB_SIZE,
+    ascend_is_aic,
+    ascend_is_aiv,
+    get_block_idx,
+    get_block_num,
+    get_data_block_size_in_bytes,
+    get_sub_block_idx,
+    get_task_ratio,
+    init_soc_state,
+    property,
+)
+from toprope.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
+from toprope.asc.vector import (
+    TABLE_FUNCTIONS,
+    cast,
+    compare,
+    compare_scalar,
+    copy,
+    duplicate,
+    reset_mask,
+    select,
+    set_mask_count,
+    set_mask_norm,
+    set_vector_mask,
+)
+from toprope.dtypes import DType as DataType
+from toprope.dtypes import (
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int4,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from toprope.engine.core.records import TPosition
+from toprope.errors import UnmodelledName
+from toprope.isa.modes import CMPMODE, ReduceOrder, RoundMode, SelMode
+
+half, float_, double, int_ = float16, float32, float64, int32
+globals().update(TABLE_FUNCTIONS)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("adv", "lib", "language"):
+        return import_module(f"{__name__}.{name}")
+    raise UnmodelledName(f"asc.{name} is not modelled, or is not a name of pyasc", name=name)

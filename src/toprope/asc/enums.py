@@ -1,0 +1,57 @@
+"""The enumerations of the dialect that are not operands of the engine's records."""
+
+from enum import IntEnum
+from itertools import product
+
+from toprope.chips import Pipe
+from toprope.engine.core.records import ALL_PIPES
+
+CUBE_PIPES = ("M", "MTE1", "FIX")
+_PIPE_NAMES = (*(pipe.name for pipe in Pipe), *CUBE_PIPES)
+
+PipeID = IntEnum(
+    "PipeID", {f"PIPE_{name}": number for number, name in enumerate(_PIPE_NAMES)} | {"PIPE_ALL": ALL_PIPES}
+)  # type: ignore[misc]
+
+# An event's number is its source pipe times 16, plus its target.
+HardEvent = IntEnum(  # type: ignore[misc]
+    "HardEvent",
+    {f"{source}_{target}": 16 * i + j for (i, source), (j, target) in product(enumerate(_PIPE_NAMES), repeat=2)},
+)
+
+
+class MaskMode(IntEnum):
+    NORMAL = 0
+    COUNTER = 1
+
+
+class DataFormat(IntEnum):
+    ND = 0
+    NZ = 1
+    NCHW = 2
+    NC1HWC0 = 3
+    NHWC = 4
+
+
+class Hardware(IntEnum):
+    GM = 0
+    UB = 1
+    L1 = 2
+    L0A = 3
+    L0B = 4
+    L0C = 5
+    BIAS = 6
+    FIXBUF = 7
+
+
+class CacheMode(IntEnum):
+    CACHE_MODE_DISABLE = 0
+    CACHE_MODE_NORMAL = 1
+    CACHE_MODE_LAST = 2
+    CACHE_MODE_PERSISTENT = 4
+
+
+class CacheRwMode(IntEnum):
+    READ = 1
+    WRITE = 2
+    RW = 3

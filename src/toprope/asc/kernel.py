@@ -1,0 +1,118 @@
+"""`@asc.jit`: a Python function as a kernel. It simply runs, once for each block."""
+
+import builtins
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+
+from toprope.asc import scalars
+from toprope.asc.prepared import Prepared
+from toprope.asc.runtime.config import KernelType
+from toprope.engine.hostdata import span_of
+from toprope.engine.memory import Span
+from toprope.errors import UnsupportedError
+
+T = TypeVar("T")
+
+_BUILTINS = vars(builtins) | {"range": scalars.range}
+
+
+class ConstExpr(Generic[T]):
+    """Marks a parameter as known at compile time: it stays the Python value that the caller gave."""
+
+
+def _is_constant(annotation: object) -> bool:
+    return "ConstExpr" in (annotation if isinstance(annotation, str) else repr(annotation))
+
+
+def _with_kernel_builtins(function: FunctionType) -> FunctionType:
+    """The same function over the same globals, except for `range`. A function takes its built-ins when it is made."""
+    scope = function.__globals__
+    original, scope["__builtins__"] = scope.get("__builtins__", builtins), _BUILTINS
+    copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, function.__closure__)
+    scope["__builtins__"], copy.__kwdefaults__ = original, function.__kwdefaults__
+    return copy
+
+
+def _is_tensor(value: object) -> bool:
+    return hasattr(value, "__span__") or (hasattr(value, "__dlpack__") and not isinstance(value, np.generic))
+
+
+class Kernel:
+    """Launch it as `kernel[cores](...)`, or call it from another kernel."""
+
+    __kernel__ = True
+
+    def __init__(self, function: Callable[..., Any], *, auto_sync: bool, insert_sync: bool, needs_cube: bool) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"asc.jit needs a Python function, not {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self.name = function.__name__
+        self.function = _with_kernel_builtins(function)
+        self.auto_sync, self.insert_sync, self._needs_cube = auto_sync, insert_sync, needs_cube
+        self.signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self.constants = frozenset(each.name for each in parameters if _is_constant(each.annotation))
+        self._numbers = [
+            place for place, each in enumerate(parameters) if each.annotation in (int, float, "int", "float")
+        ]
+        self.recordings: dict[object, Any] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for place in self._numbers:
+            if place < len(args) and type(args[place]) in (int, float):
+                args = (*args[:place], scalars.run_time(args[place]), *args[place + 1 :])
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getitem__(self, where: int | tuple[Any, ...]) -> Callable[..., None]:
+        """A launch on this many cores. A stream may follow the count; the launch is complete when the call returns."""
+        return functools.partial(self._launch, where[0] if isinstance(where, tuple) else where)
+
+    def prepare(self, cores: int, /, *args: Any, **kwargs: Any) -> Prepared:
+        """A launch whose tensors are `Span`s, to be bound to addresses later."""
+        if self._needs_cube:
+            raise UnsupportedError(f"kernel {self.name} is declared for the cube unit, which is not modelled")
+        return Prepared(self, cores, args, kwargs)
+
+    def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> None:
+        def described(value: Any) -> Any:
+            if isinstance(value, tuple | list) and not isinstance(value, Span) and any(map(_is_tensor, value)):
+                return tuple(map(described, value))
+            return span_of(value) if _is_tensor(value) else value
+
+        prepared = self.prepare(
+            cores, *map(described, args), **{name: described(value) for name, value in kwargs.items()}
+        )
+        prepared.bind([span.address for span in prepared.spans])()
+
+
+@overload
+def jit(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    kernel_type: KernelType = KernelType.AIV_ONLY,
+    auto_sync: bool = True,
+    insert_sync: bool = False,
+    matmul_cube_only: bool = False,
+    opt_level: int = 3,
+    always_compile: bool = False,
+    auto_sync_log: str | None = None,
+    **unknown: Any,
+) -> Any:
+    """Make a kernel. `auto_sync=False` turns off the compiler's barriers; options that only steer a build do nothing."""
+    if unknown:
+        raise UnsupportedError(f"the option {min(unknown)} of asc.jit is not modelled")
+    needs_cube = matmul_cube_only or "AIC" in kernel_type.name
+    make = functools.partial(Kernel, auto_sync=auto_sync, insert_sync=insert_sync, needs_cube=needs_cube)
+    return make(function) if function else make

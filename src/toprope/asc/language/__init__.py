@@ -1,0 +1,1 @@
+"""The modules of pyasc that programs import by their full names."""

@@ -1,0 +1,5 @@
+"""Structs."""
+
+from toprope.asc.structs import Field, Struct, StructField
+
+__all__ = ["Field", "Struct", "StructField"]

@@ -1,0 +1,226 @@
+"""The lane-wise instructions and the mask. Most functions are made from the instruction table.
+
+Each takes a `count` of elements, or else a mask, a number of repeats and their strides. A mask is a number of leading
+lanes, or a list of one or two 64-bit words with a bit for each lane.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from toprope.asc.enums import MaskMode
+from toprope.asc.params import BinaryRepeatParams, CopyRepeatParams
+from toprope.asc.scalars import bits_of
+from toprope.asc.tensors import LocalTensor, Words
+from toprope.dtypes import DType
+from toprope.engine.core.records import Masking, Op, Register
+from toprope.engine.machine import issue
+from toprope.isa import lanewise
+from toprope.isa.instruction import INSTRUCTIONS, Instruction, Lanewise
+from toprope.isa.modes import CMPMODE, RoundMode, SelMode
+
+Mask = int | Sequence[int]
+_VECTOR, _COUNT = int(Op.VECTOR), int(Masking.COUNT)
+
+
+class RepeatParams(Protocol):
+    def strides(self) -> tuple[int, ...]: ...
+
+
+def issue_repeats(
+    instruction: Instruction,
+    mode: int,
+    scalar: int,
+    tensors: Sequence[Words],
+    mask: Mask,
+    repeats: int,
+    strides: tuple[int, ...],
+    is_set_mask: bool = True,
+) -> None:
+    """`strides` holds a block stride and a repeat stride for each tensor."""
+    masking, low, high = Masking.LEADING, mask, 0
+    if not is_set_mask:
+        masking, low = Masking.REGISTER, 0
+    elif not isinstance(mask, int):
+        masking, (low, high, *_) = Masking.BITS, (*mask, 0)
+    issue(_VECTOR, instruction.number, len(tensors), mode, masking, low, scalar, *tensors, high, repeats, strides)
+
+
+def _long_form(
+    instruction: Instruction,
+    mode: int,
+    scalar: int,
+    tensors: Sequence[LocalTensor],
+    count: Any = None,
+    repeat_times: Any = None,
+    repeat_params: RepeatParams | None = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Mask | None = None,
+    repeat_time: int | None = None,
+) -> None:
+    """The arguments after the operands, in every form that pyasc accepts."""
+    words = [tensor.words for tensor in tensors]
+    if repeat_params is None:
+        if count is None or mask is not None or not isinstance(repeat_times, bool | None):
+            raise TypeError(f"{instruction.name} needs a count, or else mask, repeat_times and repeat_params")
+        if is_set_mask and repeat_times is not False:
+            issue(_VECTOR, instruction.number, len(words), mode, _COUNT, count, scalar, *words)
+        else:
+            issue_repeats(instruction, mode, scalar, words, 0, 1, (1, 8) * len(words), is_set_mask=False)
+        return
+    strides = repeat_params.strides()
+    if instruction in lanewise.SELECTS:
+        strides = (*strides[:2], 0, 0, *strides[2:])
+    if len(strides) < 2 * len(words):
+        raise TypeError(f"{instruction.name} needs a BinaryRepeatParams, not a {type(repeat_params).__name__}")
+    repeats = repeat_time if repeat_times is None else repeat_times
+    issue_repeats(instruction, mode, scalar, words, count if mask is None else mask, repeats, strides, is_set_mask)
+
+
+def _unary(entry: Lanewise) -> Callable[..., None]:
+    head = (_VECTOR, entry.number, 2, 0, _COUNT)
+
+    def function(dst: LocalTensor, src: LocalTensor, count: Any = None, *repeats: Any, **named: Any) -> None:
+        if repeats or named or count is None:
+            _long_form(entry, 0, 0, (dst, src), count, *repeats, **named)
+        else:
+            issue(head, count, 0, dst.words, src.words)
+
+    return function
+
+
+def _binary(entry: Lanewise) -> Callable[..., None]:
+    head = (_VECTOR, entry.number, 3, 0, _COUNT)
+
+    def function(
+        dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, *repeats: Any, **named: Any
+    ) -> None:
+        if repeats or named or count is None:
+            _long_form(entry, 0, 0, (dst, src0, src1), count, *repeats, **named)
+        else:
+            issue(head, count, 0, dst.words, src0.words, src1.words)
+
+    return function
+
+
+def _with_scalar(entry: Lanewise) -> Callable[..., None]:
+    head = (_VECTOR, entry.number, 2, 0, _COUNT)
+
+    def function(
+        dst: LocalTensor, src: LocalTensor, scalar: float, count: Any = None, *repeats: Any, **named: Any
+    ) -> None:
+        if repeats or named or count is None:
+            _long_form(entry, 0, bits_of(scalar, src.dtype), (dst, src), count, *repeats, **named)
+        else:
+            issue(head, count, bits_of(scalar, src.dtype), dst.words, src.words)
+
+    return function
+
+
+def cast(
+    dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: Any = None, *repeats: Any, **named: Any
+) -> None:
+    """dst = src, converted under the rounding mode."""
+    if repeats or named or count is None:
+        _long_form(lanewise.CAST, round_mode, 0, (dst, src), count, *repeats, **named)
+    else:
+        issue(_VECTOR, lanewise.CAST.number, 2, round_mode, _COUNT, count, 0, dst.words, src.words)
+
+
+def compare(
+    dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, cmp_mode: CMPMODE, *form: Any, **named: Any
+) -> None:
+    """One bit of dst for each lane: src0 against src1."""
+    _long_form(lanewise.COMPARE, cmp_mode, 0, (dst, src0, src1), *form, **named)
+
+
+def compare_scalar(
+    dst: LocalTensor, src0: LocalTensor, src1_scalar: float, cmp_mode: CMPMODE, *form: Any, **named: Any
+) -> None:
+    """One bit of dst for each lane: src0 against the scalar."""
+    _long_form(lanewise.COMPARE_SCALAR, cmp_mode, bits_of(src1_scalar, src0.dtype), (dst, src0), *form, **named)
+
+
+def select(
+    dst: LocalTensor,
+    sel_mask: LocalTensor,
+    src0: LocalTensor,
+    src1: LocalTensor | float,
+    sel_mode: SelMode,
+    *form: Any,
+    **named: Any,
+) -> None:
+    """dst = src0 where the bit of sel_mask is 1, otherwise src1."""
+    if isinstance(src1, LocalTensor):
+        _long_form(lanewise.SELECTS[sel_mode], 0, 0, (dst, sel_mask, src0, src1), *form, **named)
+    else:
+        _long_form(lanewise.SELECTS[sel_mode], 0, bits_of(src1, src0.dtype), (dst, sel_mask, src0), *form, **named)
+
+
+def duplicate(
+    dst: LocalTensor,
+    scalar: float,
+    count: Any = None,
+    repeat_times: int | None = None,
+    dst_block_stride: int = 1,
+    dst_repeat_stride: int = 8,
+    is_set_mask: bool = True,
+    *,
+    mask: Mask | None = None,
+) -> None:
+    """dst = scalar."""
+    strides = None if repeat_times is None else BinaryRepeatParams(dst_block_stride, dst_rep_stride=dst_repeat_stride)
+    _long_form(
+        lanewise.DUPLICATE, 0, bits_of(scalar, dst.dtype), (dst,), count, repeat_times, strides, is_set_mask, mask=mask
+    )
+
+
+def copy(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Mask,
+    repeat_time: int,
+    repeat_params: CopyRepeatParams,
+    is_set_mask: bool = True,
+) -> None:
+    """dst = src, within UB."""
+    _long_form(lanewise.COPY, 0, 0, (dst, src), mask, repeat_time, repeat_params, is_set_mask)
+
+
+def set_mask_count() -> None:
+    """From now on a mask counts all the elements of an instruction, and its number of repeats is ignored."""
+    issue(Op.SET_REGISTER, Register.MASK_COUNTS, 1)
+
+
+def set_mask_norm() -> None:
+    issue(Op.SET_REGISTER, Register.MASK_COUNTS, 0)
+
+
+def set_vector_mask(*words: Any, dtype: DType | None = None, mode: MaskMode = MaskMode.NORMAL, **named: int) -> None:
+    """Set the mask for calls with `is_set_mask=False`: a `length`, or `mask_high` and `mask_low`."""
+    numbers = [word for word in words if isinstance(word, int) and not isinstance(word, MaskMode)]
+    numbers += [named[name] for name in ("length", "mask_high", "mask_low") if name in named]
+    issue(
+        Op.SET_MASK,
+        Masking.BITS if len(numbers) == 2 else Masking.LEADING,
+        numbers[-1],
+        numbers[0] * (len(numbers) - 1),
+    )
+
+
+def reset_mask() -> None:
+    issue(Op.SET_MASK, Masking.BITS, -1, -1)
+
+
+def _from_table() -> dict[str, Callable[..., None]]:
+    shapes = {(1, False): _unary, (2, False): _binary, (1, True): _with_scalar}
+    functions = {}
+    for entry in INSTRUCTIONS:
+        if isinstance(entry, Lanewise) and entry.name not in globals() and not entry.name.startswith("atomic"):
+            function = functions[entry.name] = shapes[len(entry.sources), "scalar" in entry.parameters](entry)
+            function.__name__ = function.__qualname__ = entry.name
+            function.__doc__ = f"dst = {entry.summary}."
+    return functions
+
+
+TABLE_FUNCTIONS = _from_table()

@@ -1,0 +1,69 @@
+"""`toprope run`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from toprope.chips import DEFAULT_CHIP
+
+
+class _WithProgramArguments(click.Command):
+    """Whatever follows `--` belongs to the program."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:own])
+        ctx.params["arguments"] = args[own + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
+
+
+@click.command(cls=_WithProgramArguments)
+@click.argument("program", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip.")
+@click.option(
+    "--json",
+    "json_file",
+    type=click.File("w", "utf-8", lazy=False, atomic=True),
+    help="Write findings and launches, for CI.",
+)
+@click.option("--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation.")
+@click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
+@click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Define a macro, as for a compiler.")
+@click.option("-I", "include_dirs", multiple=True, type=click.Path(path_type=Path), help="Search for headers here.")
+def command(
+    program: tuple[Path, ...],
+    arguments: list[str],
+    soc: str,
+    json_file: TextIO | None,
+    auto_sync: bool,
+    suppress: tuple[str, ...],
+    defines: tuple[str, ...],
+    include_dirs: tuple[Path, ...],
+) -> None:
+    """Run a Python script, Ascend C sources or an operator folder, with every check on.
+
+    The exit status is 1 after an error finding, 2 for bad usage or a failed build, 3 if the program needs something
+    that is not modelled, and otherwise the program's own.
+    """
+    from toprope.errors import KernelError
+    from toprope.programs import run_program
+    from toprope.report.summary import print_findings, write_json
+    from toprope.sessions import session
+
+    status = 1
+    with session(soc=soc, auto_sync=auto_sync, suppress=suppress, raises=False) as run:
+        try:
+            with contextlib.suppress(KernelError):  # its findings are in the session
+                status = run_program(program, arguments, defines, include_dirs)
+        finally:
+            print_findings(run)
+            if json_file:
+                write_json(run, json_file)
+                json_file.close()
+    sys.exit(1 if any(finding.is_error for finding in run.findings) else status)

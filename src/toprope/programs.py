@@ -1,0 +1,50 @@
+"""Runs whatever `toprope run` is given, inside the current session."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from toprope import pyasc
+from toprope.errors import AclError, TopropeError, UsageError
+
+
+def run_program(
+    paths: Sequence[Path], arguments: Sequence[str], defines: Sequence[str], include_dirs: Sequence[Path]
+) -> int:
+    """Returns the program's own exit status."""
+    if not any(path.suffix.lower() == ".py" for path in paths):
+        from toprope import cxx
+
+        return cxx.run_program(paths, arguments, defines, include_dirs)
+    if len(paths) > 1 or defines or include_dirs:
+        raise UsageError("a Python script runs alone, without -D or -I; put its own arguments after --")
+    return _run_script(paths[0], arguments)
+
+
+def _run_script(script: Path, arguments: Sequence[str]) -> int:
+    pyasc.install()
+    sys.argv = [str(script), *arguments]
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as request:
+        if not isinstance(request.code, int | None):
+            print(request.code, file=sys.stderr)
+            return 1
+        return request.code or 0
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(frame.filename)]
+        if isinstance(error, TopropeError) and not isinstance(error, AclError):
+            error.add_note("".join(traceback.format_list(frames[-1:])).rstrip())
+            raise
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = frames
+        report.print()
+        return 2 if isinstance(error, SyntaxError) else 1
+    return 0
+
+
+def _is_ours(file: str) -> bool:
+    return file.startswith((str(Path(__file__).parent), "<frozen"))

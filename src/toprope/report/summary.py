@@ -1,0 +1,45 @@
+"""The end of a run: its findings on the terminal, and as JSON."""
+
+import json
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+from toprope.findings import Finding
+from toprope.sessions import Session
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def styled(finding: Finding) -> str:
+    head, colon, rest = str(finding).partition(":")
+    return click.style(head, fg="red" if finding.is_error else "yellow", bold=True) + colon + rest
+
+
+def _errors_last(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.is_error)
+
+
+def print_findings(session: Session) -> None:
+    for finding in _errors_last(session.findings):
+        click.echo(f"\n{styled(finding)}", err=True)
+    for kernel, note in dict.fromkeys((launch.kernel, note) for launch in session.launches for note in launch.notes):
+        click.echo(f"note: in kernel {kernel}: {note}", err=True)
+    errors = sum(finding.is_error for finding in session.findings)
+    verdict = f"{counted(errors, 'error')}, {counted(len(session.findings) - errors, 'warning')}"
+    launches = counted(len(session.launches), "launch", "launches")
+    click.echo(
+        f"\ntoprope: {launches}, {verdict}" if session.findings else f"toprope: {launches}, no findings", err=True
+    )
+
+
+def write_json(session: Session, file: TextIO) -> None:
+    launches = [
+        {"kernel": launch.kernel, "cores": launch.cores, "replayed": launch.replayed, "notes": launch.notes}
+        for launch in session.launches
+    ]
+    json.dump({"findings": [finding.as_json() for finding in session.findings], "launches": launches}, file, indent=2)
+    file.write("\n")
