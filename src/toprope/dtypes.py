@@ -59,6 +59,12 @@ bit = DType("uint1", 30, 1, "uint1b_t", np.dtype("V1"))  # one lane of a compari
 
 DTYPES = tuple(value for value in list(globals().values()) if isinstance(value, DType))
 BY_CODE = {dtype.code: dtype for dtype in DTYPES}
+# CANN's names for them
+DT_NAMES = {dtype: f"DT_{dtype.name.upper()}" for dtype in DTYPES} | {
+    float32: "DT_FLOAT",
+    float64: "DT_DOUBLE",
+    bfloat16: "DT_BF16",
+}
 _LOOKUP: dict[Any, DType] = {key: dtype for dtype in DTYPES for key in (dtype, dtype.name, dtype.numpy)}
 
 

@@ -92,20 +92,25 @@ def compile_unit(unit: Unit) -> Path:
     source = Path(os.path.abspath(unit.path))
     directories = [Path(os.path.abspath(directory)) for directory in unit.include_dirs]
     flags = [*_COMPILE, *_DIAGNOSTICS, *unit.flags, *shlex.split(os.environ.get("TOPROPE_CXXFLAGS", ""))]
-    defines = [f"-D{define}" for define in unit.defines]
     failure = f"{unit.path.name} does not compile"
 
     def build(product: Path) -> list[Path]:
         text = read_source(source) if unit.text is None else unit.text
         first, prelude_inputs = _precompiled(unit.prelude, flags) if unit.prelude else ([], [])
-        expanded, headers = _preprocess(source, text, directories, [*flags, *defines, *first], failure)
+        # Macros follow the prelude, which a name like T or N would break.
+        macros = "".join(
+            f"#define {name} {value if given else 1}\n"
+            for name, given, value in (define.partition("=") for define in unit.defines)
+        )
+        line = f"#line 1 {json.dumps(str(source), ensure_ascii=False)}\n"
+        expanded, headers = _preprocess(source, macros + line + text, directories, [*flags, *first], failure)
         rewritten = unit.rewrite(expanded) if unit.rewrite else expanded
         _run([*flags, "-x", "c++-cpp-output", "-c", "-", "-o", str(product)], failure, rewritten)
         own = [source] if unit.text is None else []
         rewriter = [Path(unit.rewrite.__code__.co_filename)] if unit.rewrite else []
         return [*own, *rewriter, *prelude_inputs, *headers, *_rivals(headers, [source.parent, *directories])]
 
-    command = [source, unit.text, unit.prelude, bool(unit.rewrite), *directories, *flags, *defines]
+    command = [source, unit.text, unit.prelude, bool(unit.rewrite), *directories, *flags, *unit.defines]
     return _cached("unit.o", command, build)
 
 
@@ -122,6 +127,11 @@ def cached_tree(files: Mapping[str, str]) -> Path:
     return _cached("include", sorted(files.items()), build)
 
 
+def is_built(library: str) -> bool:
+    """Whether `build_library` made this file."""
+    return os.path.basename(library) == "library.so"
+
+
 def demangle(symbol: str) -> str:
     return subprocess.run(["c++filt", symbol], capture_output=True, text=True).stdout.strip()
 
@@ -130,7 +140,7 @@ def _precompiled(prelude: Path, flags: Sequence[str]) -> tuple[list[str], list[P
     """The flags that include `prelude` precompiled, and the files that it was made of."""
 
     def build(product: Path) -> list[Path]:
-        # The compiler falls back on this text when a unit's macros clash with the precompiled form.
+        # The compiler falls back on this text if it cannot use the precompiled form.
         product.with_suffix("").write_text(f'#include "{prelude}"\n')
         rules = product.with_name("rules")
         command = [*flags, "-I", str(prelude.parent), "-x", "c++-header", str(prelude), "-MMD", "-MF", str(rules)]
@@ -152,7 +162,7 @@ def _preprocess(
         def expand(root: str) -> str:
             search = [f"-iquote{root}{source.parent}", *(f"-I{root}{directory}" for directory in directories)]
             command = [*flags, *search, "-x", "c++", "-E", "-", "-MMD", "-MF", str(rules)]
-            return _run(command, failure, f"#line 1 {json.dumps(str(source), ensure_ascii=False)}\n{text}\n", scratch)
+            return _run(command, failure, f"{text}\n", scratch)
 
         expanded = expand("")
         named = _prerequisites(rules.read_text(errors="surrogateescape"))

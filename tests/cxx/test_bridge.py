@@ -34,7 +34,7 @@ class Box:
 
 header.text("template <> inline constexpr int toprope::dtype_code<float> = 0;")
 header.enum(Colour)
-header.struct("Box", Box, "bool isOpen = true; int64_t innerSize; uint16_t sides[3]", constructor=False)
+header.struct("Box", Box, "bool isOpen = true; int64_t innerSize; uint16_t sides[3]", required=0)
 header.function(
     "template <typename dtype, bool fast = false> void Paint(dtype shade, Colour colour, int, [Box box], [const char* note])",
     lambda **arguments: probe.calls.append(arguments),

@@ -25,11 +25,14 @@ def _write(text: str) -> None:
     print(text, end="", flush=True)
 
 
+def formatted(desc: str, params: Sequence[Any]) -> str:
+    template = _CONVERSION.sub(lambda match: "%#x" if match[2] == "p" else f"%{match[1]}{match[2]}", desc)
+    return template % tuple(value.address if isinstance(value, GlobalAddress) else value for value in params)
+
+
 def printf(desc: str, *params: Any) -> None:
     """Print with C's conversions."""
-    template = _CONVERSION.sub(lambda match: "%#x" if match[2] == "p" else f"%{match[1]}{match[2]}", desc)
-    template = re.sub(r"\\[nt]", lambda match: _ESCAPES[match[0]], template)
-    _write(template % tuple(value.address if isinstance(value, GlobalAddress) else value for value in params))
+    _write(formatted(re.sub(r"\\[nt]", lambda match: _ESCAPES[match[0]], desc), params))
 
 
 def peek(tensor: BaseTensor, count: int) -> NDArray[Any]:

@@ -46,6 +46,11 @@ def runtime() -> ctypes.PyDLL:
     return library
 
 
+@cache
+def address_of(function: str) -> int:
+    return ctypes.cast(runtime()[function], ctypes.c_void_p).value or 0
+
+
 class _Stranded(threading.local):
     errors: list[BaseException] | None = None  # a list while this thread is loading a library
 

@@ -30,9 +30,10 @@ from toprope.cxx import codecs
 from toprope.cxx.codecs import CODECS, POINTER, TEMPLATES, Codec, snake_case
 from toprope.dtypes import BY_CODE, DTYPES, DType, float32
 from toprope.errors import AclError
+from toprope.runtime.status import Status, refusal
 
 # Functions that return one of these types return 0, and their Python functions raise AclError for anything else.
-NULL_POINTER_STATUS = {"aclError": 100000, "aclnnStatus": 161001}
+NULL_POINTER_STATUS = {"aclError": Status.INVALID_PARAM, "aclnnStatus": Status.PARAM_NULLPTR}
 _MAX_OVERLOADS = 100
 _BY_CXX_NAME = {dtype.cxx: dtype for dtype in DTYPES}
 
@@ -78,7 +79,7 @@ class Parameter:
     def is_type(self) -> bool:
         return self.type == "typename"
 
-    @property
+    @cached_property
     def through_pointer(self) -> bool:
         """Whether the value lies where the parameter points."""
         return self.length is not None or (self.out and not self.is_result and self.type.endswith("*"))
@@ -160,32 +161,44 @@ class Overload:
         return f"{template}TOPROPE_API {head}({', '.join(map(declare, self.parameters))}) {{ {body} }}"
 
     @cached_property
-    def _codecs(self) -> dict[tuple[int, ...], list[Codec]]:
+    def _plans(self) -> dict[tuple[int, ...], tuple[dict[str, DType], list[tuple[int, Parameter, Codec]]]]:
         return {}
+
+    def _plan(self, codes: tuple[int, ...]) -> tuple[dict[str, DType], list[tuple[int, Parameter, Codec]]]:
+        """The dtype arguments, and each value with its slot. Arrays come last, after their lengths."""
+        dtypes = {name: BY_CODE[code] for name, code in zip(self.types, codes, strict=True) if code in BY_CODE}
+        values = [
+            (slot, item, item.codec(dtypes) or codecs.OBJECT) for slot, item in enumerate(self.values, len(codes))
+        ]
+        values.sort(key=lambda value: not (value[1].length or "0").isdigit())
+        return {name: dtype for name, dtype in dtypes.items() if name.islower()}, values
 
     def call(self, target: Callable[..., Any], table: int) -> None:
         slots = (ctypes.c_size_t * (len(self.types) + len(self.values))).from_address(table)[:]
-        codes = tuple(ctypes.c_int.from_address(slot).value for slot in slots[: len(self.types)])
-        dtypes = {name: BY_CODE[code] for name, code in zip(self.types, codes, strict=True) if code in BY_CODE}
-        if codes not in self._codecs:
-            self._codecs[codes] = [item.codec(dtypes) or codecs.OBJECT for item in self.values]
-        arguments: dict[str, Any] = {name: dtype for name, dtype in dtypes.items() if name.islower()}
+        codes = tuple([ctypes.c_int.from_address(slot).value for slot in slots[: len(self.types)]])
+        dtypes, values = self._plans.get(codes) or self._plans.setdefault(codes, self._plan(codes))
+        arguments: dict[str, Any] = dict(dtypes)
         outputs = []
-        values = zip(self.values, self._codecs[codes], slots[len(self.types) :], strict=True)
-        for item, codec, address in sorted(values, key=lambda value: value[0].length is not None):
-            if item.through_pointer:
-                address = POINTER.read(address)
+        for slot, item, codec in values:
+            address = POINTER.read(slots[slot]) if item.through_pointer else slots[slot]
             if item.length:
                 codec = codecs.array(codec, int(item.length) if item.length.isdigit() else arguments[item.length])
             if not item.out:
                 arguments[item.name] = codec.read(address) if address or not codec.size else None
             elif not address:
-                raise AclError(NULL_POINTER_STATUS.get(self.result, 1), f"{self.name}: {item.name} is null")
+                raise self.null(item.name)
             elif not (item.is_result and self.result in NULL_POINTER_STATUS):
                 outputs.append((codec, address))
         result = target(**arguments)
         for (codec, address), value in zip(outputs, result if len(outputs) > 1 else [result], strict=False):
             codec.write(address, value)
+
+    def null(self, parameter: str) -> AclError:
+        return refusal(NULL_POINTER_STATUS.get(self.result, Status.INVALID_PARAM), f"{self.name}: {parameter} is null")
+
+    def set_result(self, table: int, value: int) -> None:
+        if self.result in NULL_POINTER_STATUS:
+            CODECS["int"].write(POINTER.read(table + POINTER.size * len(self.types)), value)
 
 
 class Header:
@@ -234,27 +247,36 @@ class Header:
         self.text(f"enum {'class ' if prefix is None else ''}{name} : int {{ {listed} }};")
 
     def struct(
-        self, name: str, make: Callable[..., Any], fields: str, *, constructor: bool = True, body: str = ""
+        self, name: str, make: Callable[..., Any], fields: str, *, required: int | None = None, body: str = ""
     ) -> None:
-        """A struct of `fields` ("uint8_t repeatTime = 1; ..."), which arrives as `make(repeat_time=...)`.
+        """A struct of `fields` ("uint8_t repeatTime = 1, stride; ..."), which arrives as `make(repeat_time=...)`.
 
-        The constructor takes the fields in order, each optional. Without it the struct is an aggregate.
+        A field written with a leading `_` stays in C++. The constructor takes the fields in order, and needs the first
+        `required` of them, or all. With `required=0` the struct is an aggregate instead.
         """
-        members = [Parameter.parse(text, str(index)) for index, text in enumerate(split_list(fields, ";"))]
-        layout = {}
-        for item in members:
-            codec = item.codec({})
+        members = []
+        for declaration in split_list(fields, ";"):
+            first, *others = split_list(declaration)
+            members.append(Parameter.parse(first, ""))
+            members += [Parameter.parse(f"{members[-1].type} {other}", "") for other in others]
+        layout, lines, taken, kept = {}, [], [], []
+        for position, item in enumerate(members):
+            codec, field, default = item.codec({}), item.name.lstrip("_"), item.default or "{}"
             assert codec, f"{name}: unknown type {item.type}"
             layout[snake_case(item.name)] = codecs.array(codec, int(item.length)) if item.length else codec
+            if item.length:
+                lines.append(f"{item.type} {field}[{item.length}] = {default};")
+                taken.append(f"const {item.type} {field}_[]")
+                kept.append(f"for (int index = 0; index < {item.length}; ++index) {field}[index] = {field}_[index];")
+            else:
+                lines.append(f"{item.type} {field} = {default};")
+                taken.append(f"{item.type} {field}_" + (f" = {default}" if required and position >= required else ""))
+                kept.append(f"{field} = {field}_;")
         CODECS[name] = codecs.record(make, layout)
-        lines = [
-            f"{item.type} {item.name}{f'[{item.length}]' if item.length else ''} = {item.default or '{}'};"
-            for item in members
-        ]
-        if constructor:
-            taken = ", ".join(f"{item.type} {item.name}_ = {item.default or '{}'}" for item in members)
-            kept = ", ".join(f"{item.name}({item.name}_)" for item in members)
-            lines.append(f"TOPROPE_UNCHECKED constexpr {name}({taken}) : {kept} {{}}")
+        if required != 0:
+            lines.append(
+                f"{name}() = default; TOPROPE_UNCHECKED constexpr {name}({', '.join(taken)}) {{ {' '.join(kept)} }}"
+            )
         self.text(f"struct {name} {{ {' '.join([*lines, body])} }};")
 
     def render(self) -> str:

@@ -14,11 +14,15 @@ _PACKAGE = Path(__file__).parent
 
 def _generate() -> bytes:
     """A module of `api` may have a `header`, and `ALIASES`, which gives CANN's names for headers of ours."""
-    files: dict[str, str] = {}
+    from toprope.cxx.kernel_calls import KernelHeader
+
+    files = {"toprope/calls.h": ""}
     for found in pkgutil.iter_modules([str(_PACKAGE / "api")]):
         module = import_module(f"toprope.cxx.api.{found.name}")
         if hasattr(module, "header"):
             files[f"toprope/{found.name}.h"] = module.header.render()
+            if isinstance(module.header, KernelHeader):
+                files["toprope/calls.h"] += f'#include "toprope/{found.name}.h"\n'
         for ours, names in getattr(module, "ALIASES", {}).items():
             for name in names.split():
                 files[name] = files.get(name, "") + f"#include <{ours}>\n"

@@ -72,6 +72,11 @@ def free(address: int, *, pinned: bool = False) -> None:
     memory.free()
 
 
+def allocated() -> list[Memory]:
+    """What `malloc` gave that has not been freed."""
+    return list(_held.values())
+
+
 def memory_at(address: int) -> Memory | None:
     found = find_allocation(address)
     return found if isinstance(found, Memory) else None

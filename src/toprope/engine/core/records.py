@@ -18,7 +18,7 @@ class Op(IntEnum):
     COPY_PAD = 3  # Copy; in bytes, except that a gap in UB counts blocks
     GET = 4  # Scalar, up to `index` -> the element's bits
     SET = 5  # Scalar
-    TOUCH = 6  # Touch: check an access through a raw pointer -> whether it lies in device memory
+    TOUCH = 6  # Touch: check an access that the caller makes itself -> Verdict
     ROUTINE = 7  # Routine -> what the routine returns
 
     ALLOC = 8  # QueueCall, up to `dtype` -> Tensor
@@ -160,6 +160,14 @@ class Touch(Struct):
     address: int
     size: int
     writes: int
+    raw: int  # through a raw pointer, which auto-sync does not see
+    tensor: Tensor  # that it belongs to; with a lease of 0, the address must tell
+
+
+class Verdict(IntEnum):
+    UNKNOWN = 0  # the address is neither in UB nor in a known region
+    ALLOWED = 1
+    REFUSED = 2
 
 
 class RoutineOperand(Struct):

@@ -7,10 +7,10 @@ from toprope.engine.core.faults import Parameter, in_range
 from toprope.engine.core.global_memory import access_global, define, find_region, read_shades, region_at, region_number
 from toprope.engine.core.log import log, new_step
 from toprope.engine.core.races import check_races
-from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch
+from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch, Verdict
 from toprope.engine.core.shadow import consume, paint_writes, shade_of_reads
 from toprope.engine.core.state import ARENA_BYTES, GmUse, Machine, Shade, StepKind
-from toprope.native.language import address_of, at, copy_bytes, highest_byte, native
+from toprope.native.language import address_of, copy_bytes, highest_byte, native
 
 MAX_INDEX = 1 << 48
 
@@ -78,18 +78,17 @@ def issue_scalar(m: Machine, record: Scalar) -> None:
 
 
 @native
-def issue_touch(m: Machine, record: Touch) -> bool:
-    """Check an access that the caller makes itself. False if the address is not device memory."""
-    tensor, start = at(Tensor, address_of(m.results)), record.address
-    if 0 <= start - m.core[0].ub < ARENA_BYTES:
-        start -= m.core[0].ub
+def issue_touch(m: Machine, record: Touch) -> int:
+    tensor, start = record.tensor, record.address
+    if not tensor.lease and 0 <= start - m.core[0].ub < ARENA_BYTES:
         tensor.end, tensor.lease = m.ub_bytes, m.site << LEASE_SITE_SHIFT
-    else:
-        tensor.end, tensor.lease = 0, ~find_region(m, start)
-        if tensor.lease == 0:
-            return False
+    elif not tensor.lease:
+        tensor.lease = ~find_region(m, start)
+        if not tensor.lease:
+            return Verdict.UNKNOWN
+    if tensor.lease > 0:
+        start -= m.core[0].ub
     tensor.address, m.replayable = start, 0
     begin(m, Pipe.S)
-    m.stamp |= 1
-    _access(m, tensor, start, record.size, record.writes, 0)
-    return True
+    m.stamp |= record.raw
+    return Verdict.ALLOWED if _access(m, tensor, start, record.size, record.writes, 0) else Verdict.REFUSED

@@ -17,6 +17,12 @@
 
 namespace toprope {
 
+#if defined(__aarch64__) && __GNUC__ < 13
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
+
 class Result;
 template <typename T, typename = void> constexpr bool is_container = false;
 template <typename T> constexpr bool is_container<T, std::void_t<typename T::value_type>> = true;

@@ -1,0 +1,3 @@
+// The same for a file that holds kernels or launches too.
+#include "host_prelude.h"
+#include "kernel_operator.h"

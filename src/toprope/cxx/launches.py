@@ -1,0 +1,105 @@
+"""Launching a C++ kernel: calling its function gathers the arguments, and the engine then runs its body on each block."""
+
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toprope.cxx import bridge
+from toprope.cxx.sites import lazy_site
+from toprope.engine.core import issue
+from toprope.engine.core.state import GmAccess, GmUse
+from toprope.engine.launch import Launch
+from toprope.engine.machine import ADDRESS, LIBRARY, machine, rows
+from toprope.engine.memory import Role, Span
+from toprope.errors import UnsupportedError
+
+AICPU, CUBE, MIXED = -1, 0, 256  # as in language.h
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("address", ctypes.c_size_t))
+
+
+class _Work(ctypes.Structure):  # as in kernel.cpp
+    _fields_ = tuple(
+        (name, ctypes.c_size_t) for name in ["issue", "machine", "ub", "index", "count", "ratio", "workspace", "pipe", "run", "body"]
+    )
+
+
+@dataclass(frozen=True)
+class Call:
+    """A kernel with its arguments."""
+
+    name: str
+    cores: int
+    code: int
+    body: np.typing.NDArray[np.uint8]  # the closure that holds the arguments
+    pointers: dict[str, int]
+
+    def run(self, blocks: int, spans: Sequence[Span], *, auto_sync: bool = True, workspace: int = 0) -> list[Span]:
+        """Returns the memory that the kernel may use, and which of it is surely read or written."""
+        if self.cores == CUBE:
+            raise UnsupportedError(f"kernel {self.name} runs on the cube unit, which is not modelled")
+        ratio = self.cores % MIXED
+
+        unfinished, used = set(range(blocks * ratio)), list(spans)
+
+        def run_block(index: int) -> None:
+            self._enter(LIBRARY.address(issue.issue), ADDRESS, launch.core.ub, index, blocks, ratio, workspace)
+            unfinished.remove(index)
+            if not unfinished:
+                used.extend(_dense_uses(launch))
+
+        launch = Launch(self.name, blocks * ratio, spans, run_block, auto_sync=auto_sync, native_site=lazy_site)
+        if self.cores & MIXED:
+            launch.notes["this is a mixed kernel, and only its vector cores ran"] = None
+        launch.run()
+        return used
+
+    def run_on_aicpu(self, blocks: int) -> None:
+        for index in range(blocks):
+            self._enter(0, 0, 0, index, blocks, 1, 0)
+
+    def _enter(self, *block: int) -> None:
+        work = _Work(*block, 0, self.code, self.body.ctypes.data)
+        try:
+            bridge.Callback(bridge.address_of("toprope_run_block"), ctypes.addressof(work))()
+        finally:
+            bridge.runtime().toprope_leave_block()
+
+
+def _dense_uses(launch: Launch) -> Iterator[Span]:
+    accesses = rows(machine.gm_accesses, GmAccess)
+    starts, sizes, counts, regions = (accesses[name] for name in ("start", "size", "count", "region"))
+    ends = starts + (counts - 1) * accesses["stride"] + sizes
+    for use, role in ((GmUse.READ, Role.INPUT), (GmUse.WRITE, Role.OUTPUT)):
+        owners = np.where(accesses["use"] == use, regions, -1)
+        for number in np.flatnonzero(np.bincount(owners + 1)[1:]).tolist():
+            own = np.flatnonzero(owners == number)
+            first, end = int(starts[own].min()), int(ends[own].max())
+            if sizes[own] @ counts[own] >= end - first:
+                yield Span(first, end - first, role=role, name=launch.regions.name(number))
+
+
+class _Gathered(threading.local):
+    call: Call | None = None
+
+
+_gathered = _Gathered()
+
+
+def gather(name: str, cores: int, code: int, body: int, size: int, arguments: int, count: int) -> None:
+    listed = (_Argument * count).from_address(arguments) if count else ()
+    pointers = {argument.name.decode(): argument.address for argument in listed if argument.address}
+    _gathered.call = Call(name, cores, code, np.frombuffer(ctypes.string_at(body, size), np.uint8), pointers)
+
+
+def take_call() -> Call:
+    """The kernel that this thread has just called."""
+    call, _gathered.call = _gathered.call, None
+    if call is None:
+        raise bridge.ProgramError("the function that was launched is not a __global__ kernel")
+    return call
