@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from toprope.cxx.aicpu import build_aicpu_library as build_aicpu_library
     from toprope.errors import AclError as AclError
     from toprope.errors import KernelError as KernelError
     from toprope.errors import UnsupportedError as UnsupportedError
@@ -38,6 +39,7 @@ _HOMES = {
     "UnsupportedError": "errors",
     "Finding": "findings",
     "session": "sessions",
+    "build_aicpu_library": "cxx.aicpu",
     "Builder": "runtime.builder",
     **dict.fromkeys(["AiCpu", "Attr", "Context", "Input", "OpDef", "Output", "Tiling"], "runtime.definitions"),
     "Executor": "runtime.executor",

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from toprope import sessions
 from toprope.engine.memory import Role, Span, find_allocation
 from toprope.findings import Finding
 from toprope.runtime import device
-from toprope.runtime.definitions import Context, each, members
+from toprope.runtime.definitions import Context, each
 from toprope.runtime.status import Status, here, refusal
 from toprope.runtime.tensors import Tensor
 
@@ -29,7 +32,7 @@ class AiCpuKernel:
 
     def _launch(self, addresses: Sequence[int]) -> None:
         session = sessions.current
-        for tensor, span, address in zip(self.tensors, self.spans, addresses, strict=False):
+        for tensor, span, address in zip(self.tensors, self.spans, addresses, strict=True):
             if span.role == Role.INPUT and (allocation := find_allocation(address)) and tensor.is_contiguous:
                 for first, end in allocation.undefined_ranges(address - allocation.address, span.size)[:1]:
                     message = (
@@ -53,18 +56,37 @@ class AiCpuKernel:
                 device.mark(address, span.size)
 
 
-def prepare(context: Context, spans: Sequence[Span]) -> AiCpuKernel:
-    definition, arguments = context.definition, context.inputs + context.outputs
-    assert definition.aicpu and definition.aicpu.kernel
-    function, attrs = definition.aicpu.kernel, list(context.attrs.values())
-    tensors = [tensor for argument in arguments for tensor in members(argument)]
+def prepare(context: Context, tensors: Sequence[Tensor], spans: Sequence[Span]) -> AiCpuKernel:
+    """`tensors` are all inputs and outputs, and then the table of shapes if an output depends on data."""
+    settings = context.definition.aicpu
+    assert settings
+    if settings.kernel:
+        compute = partial(_call_python, settings.kernel, context, tensors, spans)
+    else:
+        from toprope.runtime.aicpu_library import call_library, find_entry
 
-    def compute(addresses: Sequence[int]) -> int | None:
-        arrays = [tensor.array_at(address) for tensor, address in zip(tensors, addresses, strict=True)]
-        for array, span in zip(arrays, spans, strict=True):
-            array.flags.writeable = span.role != Role.INPUT
-        remaining = iter(arrays)
-        status = function(*(each(argument, lambda _: next(remaining)) for argument in arguments), *attrs)
-        return status if isinstance(status, int) else None
+        compute = partial(call_library, find_entry(context.definition.name, settings), context, tensors)
+    return AiCpuKernel(context.definition.name, tensors, spans, compute)
 
-    return AiCpuKernel(definition.name, tensors, spans, compute)
+
+def _call_python(
+    kernel: Callable[..., Any],
+    context: Context,
+    tensors: Sequence[Tensor],
+    spans: Sequence[Span],
+    addresses: Sequence[int],
+) -> int | None:
+    arrays = [tensor.array_at(address) for tensor, address in zip(tensors, addresses, strict=True)]
+    for array, span in zip(arrays, spans, strict=True):
+        array.flags.writeable = span.role != Role.INPUT
+    remaining = iter(arrays)
+    arguments = [each(argument, lambda _: next(remaining)) for argument in context.inputs + context.outputs]
+    with np.errstate(all="ignore"):
+        status = kernel(*arguments, *remaining, *context.attrs.values())
+    if any(status is array for array in arrays):  # as NumPy's functions return their `out`
+        return None
+    if not (status is None or isinstance(status, int)):
+        raise TypeError(
+            f"the kernel of {context.definition.name} must write its outputs in place, and return None or a status"
+        )
+    return status

@@ -8,12 +8,13 @@ import numpy as np
 
 from toprope.dtypes import DType, uint8, uint64
 from toprope.engine.memory import Role, Span
+from toprope.errors import UnsupportedError
 from toprope.runtime import aicpu, planner, strided
 from toprope.runtime.arguments import Signature
 from toprope.runtime.definitions import Argument, Context, OpDef, Output, Prepared, Tiling, each, members
 from toprope.runtime.inference import Constant, blank, check_call, check_output, constant, infer_outputs, tile
 from toprope.runtime.planner import Buffer, Layout
-from toprope.runtime.plans import Plan, Slot, Step
+from toprope.runtime.plans import Plan, Report, Slot, Step
 from toprope.runtime.status import Status, invalid, refusal
 from toprope.runtime.tensors import Format, ShapeLike, Storage, Tensor
 
@@ -57,7 +58,7 @@ class Builder:
         self.unrepeatable = ""
         self._launches: list[_Launch] = []
         self._intermediates: dict[Storage, str] = {}
-        self._reports: list[tuple[Tensor, Tensor]] = []
+        self._reports: list[Report] = []
         self._aicpu_bytes = 0
 
     def empty(self, shape: ShapeLike, dtype: Any, format: Format = Format.ND, name: str = "") -> Tensor:
@@ -90,6 +91,7 @@ class Builder:
                 return destination
             source = self.copy(source, self.empty(source.shape, source.dtype))
         if source.size:
+            self._reports = [one._replace(output=destination) if one.output is source else one for one in self._reports]
             dense = destination.is_contiguous
             uses = [
                 _use(source, Role.INPUT, "source"),
@@ -219,10 +221,11 @@ class Builder:
             self.copy(stand_ins[tensor], tensor)
 
     def _launch_kernel(self, context: Context) -> None:
-        definition, uses = context.definition, list[Use]()
+        definition, uses, tensors = context.definition, list[Use](), list[Tensor]()
 
         def span(tensor: Tensor, role: Role, name: str) -> Span:
             uses.append(_use(tensor, role, name))
+            tensors.append(tensor)
             return uses[-1].span
 
         def spans(argument: Argument, role: Role, name: str) -> Span | tuple[Span, ...] | None:
@@ -239,7 +242,7 @@ class Builder:
         if reported := [tensor for output, result in pairs if output.data_dependent for tensor in members(result)]:
             report = constant(np.zeros((len(reported), SHAPE_REPORT_WORDS)), uint64)
             arguments.append(span(report, Role.PARTIAL_OUTPUT, "shapes"))
-            self._reports += [(tensor, report[index]) for index, tensor in enumerate(reported)]
+            self._reports += [Report(tensor, tensor.size, report[index]) for index, tensor in enumerate(reported)]
         if definition.kernel:
             tiling = tile(context)
             if tiling.workspace is not None:
@@ -250,7 +253,7 @@ class Builder:
             if reported:
                 self.unrepeatable = f"the output shape of {definition.name} depends on data"
         else:
-            prepared = aicpu.prepare(context, [use.span for use in uses])
+            prepared = aicpu.prepare(context, tensors, [use.span for use in uses])
             host_bytes = sum(use.span.size for use in uses if isinstance(use.storage, Constant))
             self._aicpu_bytes = max(self._aicpu_bytes, host_bytes if host_bytes > _INLINE_HOST_BYTES else 0)
         self._launches.append(_Launch(definition.name, prepared, uses))
@@ -263,6 +266,8 @@ class Builder:
         for storage in places:
             self._intermediates.pop(storage, None)
         launches, direct = self._without_final_copies()
+        if any(report.storage in self._intermediates for report in self._reports):
+            raise UnsupportedError(f"{self.name} uses a data-dependent output further, which is not modelled")
         uses = [use for launch in launches for use in launch.uses]
         outside = (use.storage for use in uses if use.storage not in self._intermediates and use.storage not in places)
         captured = tuple(dict.fromkeys(outside))

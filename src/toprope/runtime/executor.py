@@ -32,7 +32,7 @@ class Executor:
 
     def __init__(self, plan: Plan, arguments: Sequence[Any] = (), outputs: Any = None) -> None:
         self.plan = plan
-        self.outputs = outputs  # as the one-call form returns them; a refresh does not change this
+        self.outputs = self._untrimmed = outputs  # as the one-call form returns them; a refresh does not change this
         self.repeatable = False
         self._made = here()
         self._ended: Site | None = None
@@ -92,7 +92,7 @@ class Executor:
             if not self.repeatable:
                 self._end("ran here")
         if self.plan.reports:
-            self.outputs = self.plan.trimmed(self.outputs)
+            self.outputs = self.plan.trimmed(self._untrimmed)
         return self.outputs
 
     def make_repeatable(self) -> None:

@@ -38,6 +38,25 @@ class Slot(NamedTuple):
     twin: int | None = None  # for an in-place input, its output slot
 
 
+class Report(NamedTuple):
+    """An output whose shape depends on data."""
+
+    output: Tensor
+    limit: int  # its elements before the kernel ran
+    words: Tensor  # where the kernel writes a rank, with flags in its higher bits, and then the lengths
+
+    @property
+    def storage(self) -> Storage:
+        return self.output.storage
+
+    def shape(self, operator: str) -> Shape:
+        rank, *lengths = self.words.numpy().tolist()
+        shape = tuple(lengths[: rank & 0xFF])
+        if math.prod(shape) > self.limit:
+            raise refusal(Status.INNER, f"{operator} reported shape {shape} for an output of {self.limit:,} elements")
+        return shape
+
+
 @dataclass(eq=False)
 class Plan:
     """The bases are the first element of each slot, then the start of each captured storage, then the workspace."""
@@ -52,7 +71,7 @@ class Plan:
     direct: tuple[int, ...]  # bases that a kernel writes in place of a final copy
     composite: bool
     unrepeatable: str  # the reason, if there is one
-    reports: tuple[tuple[Tensor, Tensor], ...]  # each data-dependent output, and where its shape is written
+    reports: tuple[Report, ...]
     inputs: tuple[range, ...] = ()  # the slots of each declared parameter
     outputs: tuple[range, ...] = ()
     results: tuple[Argument, ...] = ()  # the layout of each declared output
@@ -79,11 +98,11 @@ class Plan:
 
     def trimmed(self, outputs: Any) -> Any:
         """`outputs`, with each data-dependent one cut to the shape that its kernel has reported."""
-        shapes = {limit.storage: _reported_shape(self.name, limit, report) for limit, report in self.reports}
+        shapes = {report.storage: report.shape(self.name) for report in self.reports}
 
         def trim(layout: Any, output: Any) -> Any:
             if isinstance(layout, tuple):
-                return type(output)(map(trim, layout, output))
+                return tuple(map(trim, layout, output))
             if layout is None or (shape := shapes.get(layout.storage)) is None:
                 return output
             if isinstance(output, Tensor):  # CANN changes the caller's descriptor
@@ -91,7 +110,11 @@ class Plan:
                 return output
             return output.reshape(-1)[: math.prod(shape)].reshape(shape)
 
-        return trim(self.results[0] if len(self.results) == 1 else self.results, outputs) if self.results else outputs
+        if outputs is None:  # a hand-made executor declares no results
+            for report in self.reports:
+                trim(report.output, report.output)
+            return None
+        return trim(self.results[0] if len(self.results) == 1 else self.results, outputs)
 
     def _forget(self, address: int, size: int) -> None:
         if not self.proven:
@@ -115,13 +138,3 @@ class Plan:
 
 def _copy_back(address: int, staging: np.typing.NDArray[np.uint8]) -> None:
     device.move_bytes(address, address_of(staging), staging.size)
-
-
-def _reported_shape(name: str, limit: Tensor, report: Tensor) -> Shape:
-    """Kernels write a rank and then the lengths. Bit 31 of the rank says that these are of 64 bits, not 32."""
-    words = report.numpy()
-    words = words if int(words[0]) >> 31 & 1 else words.view(np.uint32)
-    shape = tuple(words[1 : 1 + (int(words[0]) & 0xFF)].tolist())
-    if math.prod(shape) > limit.size:
-        raise refusal(Status.INNER, f"{name} reported shape {shape} for an output that holds {limit.size:,} elements")
-    return shape

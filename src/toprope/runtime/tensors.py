@@ -202,7 +202,7 @@ class Tensor:
         strides = [stride * self.dtype.size for stride in self.strides]
         memory = bytes_at(address + first, end - first) if end else None
         if memory is not None:
-            memory.base.owner = self.storage.owner or device.memory_at(address)  # type: ignore[union-attr]
+            memory.base.owner = self.storage.owner, device.memory_at(address)  # type: ignore[union-attr]
         array = np.ndarray(self.shape, self.dtype.numpy, memory, -first, strides if end else None)
         array.flags.writeable = self.writable
         return array
