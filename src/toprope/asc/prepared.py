@@ -16,7 +16,6 @@ from toprope.asc.tensors import GlobalAddress, leave_order_to_compiler
 from toprope.dtypes import as_dtype
 from toprope.engine.launch import Launch, check_cores
 from toprope.engine.memory import Span, allocations_among
-from toprope.engine.replay.fusion import is_aligned
 from toprope.engine.replay.recording import Recording, undefined_at_start
 from toprope.sessions import Options
 
@@ -178,7 +177,7 @@ class Bound:
 
     def _key(self, options: Options) -> object:
         sharing = _overlaps(self._addresses, self._prepared.sizes)
-        return self._prepared.key, options.chip.name, options.auto_sync, sharing, is_aligned(self._addresses)
+        return self._prepared.key, options.chip.name, options.auto_sync, sharing
 
     def _find_proof(self, options: Options) -> bool:
         proof = (

@@ -20,6 +20,7 @@ from toprope.native.jit import compile_ir
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 WIDTHS = (32, 8, 1)  # the middle one serves runs of a single block
+PREFETCH_BYTES = 1024
 
 
 class Body:
@@ -61,6 +62,12 @@ class Body:
     def store(self, address: Any, lanes: Lanes) -> Any:
         return self.builder.store(lanes.value, self.pointer(address, lanes.value.type), align=1)
 
+    def prefetch(self, address: Any) -> None:
+        pointer, module = self.pointer(address, ir.IntType(8)), self.builder.module
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        function = module.globals.get("llvm.prefetch.p0") or ir.Function(module, signature, "llvm.prefetch.p0")
+        self.builder.call(function, [pointer, I32(0), I32(3), I32(1)])  # for reading, into every cache, as data
+
     def unpack(self, integer: Any, dtype: DType, width: int) -> Lanes:
         """The low bits of an integer, as lanes."""
         low = self.builder.trunc(integer, ir.IntType(dtype.bits * width))
@@ -80,20 +87,23 @@ class Chunk:
     def scalar(self, argument: int, dtype: DType) -> Lanes:
         return self._body.unpack(self._body.arguments[argument], dtype, 1).pick([0] * self.width)
 
-    def load(self, argument: int, dtype: DType) -> Lanes:
+    def load(self, argument: int, dtype: DType, *, prefetching: bool = False) -> Lanes:
         body = self._body
+        if prefetching and self.width == WIDTHS[0]:
+            for ahead in range(PREFETCH_BYTES, PREFETCH_BYTES + self.width * dtype.size, 64):
+                body.prefetch(body.builder.add(self._address(argument, dtype), I64(ahead)))
         if dtype.bits >= 8:
             return body.load(self._address(argument, dtype), dtype, self.width)
         pointer, shift = self._window(argument, dtype)
         return body.unpack(body.builder.lshr(body.builder.load(pointer, align=1), shift), dtype, self.width)
 
     def store(self, argument: int, lanes: Lanes, *, streaming: bool = False) -> None:
-        """A streaming store bypasses the caches. Its operand must be aligned to 16 bytes."""
+        """A streaming store bypasses the caches. Its operand must be aligned to 64 bytes."""
         builder = self._body.builder
         if lanes.dtype.bits >= 8:
             store = self._body.store(self._address(argument, lanes.dtype), lanes)
             if streaming and self.width == WIDTHS[0]:
-                store.align = 16
+                store.align = min(64, self.width * lanes.dtype.size)
                 store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
             return
         pointer, shift = self._window(argument, lanes.dtype)

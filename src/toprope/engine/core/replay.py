@@ -3,10 +3,23 @@
 from toprope.engine.core.execute import execute
 from toprope.engine.core.records import UNCACHED
 from toprope.engine.core.state import MEMORY_BYTES, Bench, Entry, Step, StepKind
-from toprope.native.language import Pointer, Struct, address_of, call, fetch_add, native
+from toprope.native.language import Pointer, Struct, address_of, at, call, fetch_add, native, size_of, words_at
 
-REGION_SHIFT = 48  # an operand of a fused loop is its region, shifted by this, plus its offset
-LOOP_HEADER = 4  # a fused loop's words: its body, its lanes, and how many operands and scalars follow
+# An operand of a fused loop is one word: its region, the bytes in one lane, and its offset.
+REGION_SHIFT, WIDTH_SHIFT = 48, 44
+LINE_BYTES = 64
+_WORTH_ALIGNING = 128  # lanes
+
+
+class Loop(Struct):
+    """A fused loop. Its inputs, outputs and scalars follow."""
+
+    body: int
+    streaming_body: int  # 0, or a twin whose stores bypass the caches and must be aligned to whole lines
+    lanes: int
+    inputs: int
+    operands: int
+    scalars: int
 
 
 class Task(Struct):
@@ -26,18 +39,33 @@ class Plan(Struct):
 
 
 @native
+def _run_loop(loop: Loop, starts: Pointer[int], arguments: Pointer[int]) -> None:
+    words = words_at(address_of(loop) + size_of(Loop))
+    for index in range(loop.operands):
+        arguments[index] = 8 * (starts[words[index] >> REGION_SHIFT] + (words[index] & (1 << WIDTH_SHIFT) - 1))
+    for index in range(loop.operands, loop.operands + loop.scalars):
+        arguments[index] = words[index]
+    if loop.lanes < _WORTH_ALIGNING:
+        call(loop.body, address_of(arguments), loop.lanes)
+        return
+    # Arrays from one allocator are equally far from a line, so a short head aligns them all.
+    head = (-(arguments[loop.inputs] >> 3) & LINE_BYTES - 1) // (words[loop.inputs] >> WIDTH_SHIFT & 15)
+    call(loop.body, address_of(arguments), head)
+    misaligned = 0
+    for index in range(loop.operands):
+        arguments[index] += 8 * head * (words[index] >> WIDTH_SHIFT & 15)
+        misaligned |= arguments[index] & 8 * LINE_BYTES - 1 if index >= loop.inputs else 0
+    body = loop.streaming_body if loop.streaming_body and not misaligned else loop.body
+    call(body, address_of(arguments), loop.lanes - head)
+
+
+@native
 def _run_loops(words: Pointer[int], task: Task, starts: Pointer[int], arguments: Pointer[int]) -> None:
     place = task.first
     while place < task.end:
-        body, lanes, operands, scalars = words[place], words[place + 1], words[place + 2], words[place + 3]
-        place += LOOP_HEADER
-        for index in range(operands + scalars):
-            word = words[place + index]
-            if index < operands:
-                word = 8 * (starts[word >> REGION_SHIFT] + (word & (1 << REGION_SHIFT) - 1))
-            arguments[index] = word
-        call(body, address_of(arguments), lanes)
-        place += operands + scalars
+        loop = at(Loop, address_of(words) + 8 * place)
+        _run_loop(loop, starts, arguments)
+        place += (size_of(Loop) >> 3) + loop.operands + loop.scalars
 
 
 @native

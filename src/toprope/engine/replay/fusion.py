@@ -4,17 +4,16 @@ Fusion moves each load to the store that uses it, and lets loops run in any orde
 launch writes to be written once, and read only by the same lane of the same loop, before.
 """
 
-import functools
-import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from toprope.engine import intervals
 from toprope.engine.core.records import UNCACHED
-from toprope.engine.core.replay import LOOP_HEADER, REGION_SHIFT
+from toprope.engine.core.replay import REGION_SHIFT, WIDTH_SHIFT
+from toprope.engine.core.replay import Loop as LoopHeader
 from toprope.engine.intervals import Words
 from toprope.engine.log import Log
 from toprope.engine.replay.dataflow import Arithmetic, Copy, Load, Store, Unfusable, Value, decode, stores_of
@@ -22,7 +21,7 @@ from toprope.engine.replay.formulas import Formula, Loop, body_of, lane_type
 
 MAX_FORMULAS = 16  # each costs a compilation
 TASK_BYTES = 1 << 20
-STREAMING_BYTES = 16 << 20  # of output: more than this would not be found in the caches again
+CACHED_BYTES = 64 << 20  # a launch that moves more finds nothing in the host's caches the next time
 _OFFSET = (1 << REGION_SHIFT) - 1
 
 
@@ -150,28 +149,22 @@ def _retile(batch: Batch) -> Batch:
     return Batch(batch.formula, batch.widths, np.minimum(end, lanes[owner]) - first, shifted, scalars[firsts[owner]])
 
 
-def is_aligned(addresses: Iterable[int]) -> bool:
-    """Whether streaming stores can go to these addresses."""
-    return not functools.reduce(operator.or_, addresses, 0) % 16
-
-
 def fuse(log: Log) -> tuple[Words, Words]:
     """The words of the loops, as `core.replay` reads them, and where each task starts and the last one ends."""
     batches = _batches(log)
     if not batches:
         raise Unfusable
     in_place = _check_independence(batches, log)
-    written = sum(int(batch.lanes.sum() * batch.widths[batch.input_count :].sum()) for batch in batches)
+    is_large = sum(int(batch.lanes.sum() * batch.widths.sum()) for batch in batches) > CACHED_BYTES
     tables, work = [], []
     for batch in map(_retile, batches):
-        aligned = is_aligned(span.address for span in log.regions) and is_aligned(
-            batch.operands[:, batch.input_count :].flat
-        )
-        body = body_of(batch.formula, aligned and not in_place and written > STREAMING_BYTES)
-        header = np.empty((len(batch.lanes), LOOP_HEADER), np.int64)
-        header[:] = body, 0, len(batch.widths), batch.scalars.shape[1]
-        header[:, 1] = batch.lanes
-        tables.append(np.hstack([header, batch.operands, batch.scalars]))
+        header = np.empty(len(batch.lanes), LoopHeader.layout())
+        header["body"] = body_of(batch.formula, prefetching=is_large, streaming=False)
+        header["streaming_body"] = is_large and not in_place and body_of(batch.formula, prefetching=True, streaming=True)
+        header["lanes"], header["inputs"] = batch.lanes, batch.input_count
+        header["operands"], header["scalars"] = len(batch.widths), batch.scalars.shape[1]
+        operands = batch.operands | batch.widths << WIDTH_SHIFT
+        tables.append(np.hstack([header.view(np.int64).reshape(len(header), -1), operands, batch.scalars]))
         work.append(batch.lanes * batch.widths.sum())
     bounds = np.cumsum([0, *np.repeat([table.shape[1] for table in tables], [len(table) for table in tables])])
     progress = np.cumsum(np.concatenate([[0], *work])) // TASK_BYTES
