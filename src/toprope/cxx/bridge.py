@@ -120,7 +120,7 @@ def c_string(text: str | None) -> int:
     return ctypes.addressof(_strings.setdefault(text, ctypes.create_string_buffer(text.encode())))
 
 
-_Cell = ctypes.py_object * 1
+_Cell: Any = ctypes.py_object * 1
 _cells: dict[int, Any] = {}  # by the object's id
 _targets: dict[int, Any] = {}  # by handle
 _released: deque[Any] = deque(

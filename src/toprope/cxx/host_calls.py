@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from toprope import sessions
 from toprope.cxx import bridge
@@ -12,6 +12,8 @@ from toprope.cxx.declarations import Header, Overload
 from toprope.cxx.sites import site_of
 from toprope.errors import AclError
 from toprope.runtime.status import Place, Refusal, Status, foreign, refusal
+
+Value = TypeVar("Value")
 
 
 class _Latest(threading.local):
@@ -57,7 +59,7 @@ class HostHeader(Header):
         self.text(f"using {name} = void*;" if pointer else f"struct {name};")
 
 
-def required(value: Any, name: str, code: Status = Status.PARAM_NULLPTR) -> Any:
+def required(value: Value | None, name: str, code: Status = Status.PARAM_NULLPTR) -> Value:
     if value is None:
         raise refusal(code, f"{name} is null")
     return value

@@ -128,7 +128,7 @@ def _be_child(main: Callable[[], int], sender: Connection, crash_report: int) ->
             replace(outer.options, raises=False), outer.keeps_history, [], _Launches(send)
         )
         relay.send, bridge.on_stranded = send, fail
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # the program writes to the descriptors too
+        sys.stdout, sys.stderr = (open(number, "w", 1, closefd=False) for number in (1, 2))  # noqa: SIM115
         for number in (signal.SIGINT, signal.SIGPIPE):
             signal.signal(number, signal.SIG_DFL)
         bridge.runtime().toprope_watch(crash_report)

@@ -34,7 +34,8 @@ class Kernel:
     def _caller(self) -> bridge.Callback:
         text = f"""{_TYPE_MACROS}{self.preamble}
 #include "{self.path.absolute()}"
-extern "C" toprope::Object toprope_call(void*, const toprope::Object& given) {{ return toprope::call_with(&{self.entry}, given); }}
+extern "C" toprope::Object toprope_call(void*, const toprope::Object& given)
+{{ return toprope::call_with(&{self.entry}, given); }}
 """
         generated = self.path.with_name(f"{self.path.name} ({self.entry.partition('<')[0]})")
         unit = building.unit(

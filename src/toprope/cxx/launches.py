@@ -1,4 +1,4 @@
-"""Launching a C++ kernel: calling its function gathers the arguments, and the engine then runs its body on each block."""
+"""Launching a C++ kernel: calling its function gathers the arguments, and the engine then runs its body."""
 
 import ctypes
 import threading
@@ -15,6 +15,7 @@ from toprope.engine.launch import Launch
 from toprope.engine.machine import ADDRESS, LIBRARY, machine, rows
 from toprope.engine.memory import Role, Span
 from toprope.errors import UnsupportedError
+from toprope.native.language import Struct
 
 AICPU, CUBE, MIXED = -1, 0, 256  # as in language.h
 
@@ -23,10 +24,17 @@ class _Argument(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("address", ctypes.c_size_t))
 
 
-class _Work(ctypes.Structure):  # as in kernel.cpp
-    _fields_ = tuple(
-        (name, ctypes.c_size_t) for name in ["issue", "machine", "ub", "index", "count", "ratio", "workspace", "pipe", "run", "body"]
-    )
+class _Work(Struct):  # as in kernel.cpp
+    issue: int
+    machine: int
+    ub: int
+    index: int
+    count: int
+    ratio: int
+    workspace: int
+    pipe: int
+    run: int
+    body: int
 
 
 @dataclass(frozen=True)

@@ -174,13 +174,19 @@ def _synchronize(stream: Stream | None) -> None:
     (stream or _default_stream).synchronize()
 
 
+def _poll(work: Stream | Event, answer: int) -> int:
+    """Work is over whenever the host asks, and the host then knows that it is."""
+    work.synchronize()
+    return answer
+
+
 def _destroy_stream(stream: Stream | None) -> None:
     required(stream, "the stream", Status.INVALID_PARAM).synchronize()
     bridge.release(stream)
 
 
 def _event(event: Event | None) -> Event:
-    return required(event, "the event", Status.INVALID_PARAM)  # type: ignore[no-any-return]
+    return required(event, "the event", Status.INVALID_PARAM)
 
 
 def _record(event: Event | None, stream: Stream | None) -> None:
@@ -201,7 +207,7 @@ def _end_capture(stream: Stream) -> Graph:
     graph = required(_captures.get(stream), "the capture of this stream", Status.INVALID_PARAM)
     for source in [source for source, other in _captures.items() if other is graph]:
         del _captures[source]
-    return graph  # type: ignore[no-any-return]
+    return graph
 
 
 def _execute(graph: Graph | None, stream: Stream | None) -> None:
@@ -288,7 +294,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "aclrtDestroyStreamForce(aclrtStream stream)": _destroy_stream,
     "aclrtSynchronizeStream(aclrtStream stream)": _synchronize,
     "aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t)": _synchronize,
-    "aclrtStreamQuery(aclrtStream stream, out aclrtStreamStatus* status)": lambda stream: _synchronize(stream) or 0,  # type: ignore[func-returns-value]
+    "aclrtStreamQuery(aclrtStream stream, out aclrtStreamStatus* status)": lambda stream: _poll(
+        stream or _default_stream, 0
+    ),
     "aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event)": _wait,
     "aclrtCreateEvent(out aclrtEvent* event)": Event,
     "aclrtCreateEventWithFlag(out aclrtEvent* event, uint32_t)": Event,
@@ -298,9 +306,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "aclrtResetEvent(aclrtEvent event, aclrtStream)": lambda event: _event(event).reset(),
     "aclrtSynchronizeEvent(aclrtEvent event)": lambda event: _event(event).synchronize(),
     "aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t)": lambda event: _event(event).synchronize(),
-    "aclrtQueryEventStatus(aclrtEvent event, out aclrtEventRecordedStatus* status)": lambda event: (
-        _event(event).synchronize() or 1
-    ),  # type: ignore[func-returns-value]
+    "aclrtQueryEventStatus(aclrtEvent event, out aclrtEventRecordedStatus* status)": lambda event: _poll(
+        _event(event), 1
+    ),
     "aclrtEventElapsedTime(out float* milliseconds, aclrtEvent start, aclrtEvent end)": lambda start, end: _event(
         end
     ).milliseconds_since(_event(start)),

@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial
+from itertools import product
 from typing import Any
 
 from toprope.cxx import bridge
 from toprope.cxx.api import acl
+from toprope.cxx.codecs import snake_case
 from toprope.cxx.host_calls import HostHeader, required
 from toprope.dtypes import DType
 from toprope.engine.memory import bytes_at
@@ -44,7 +46,8 @@ class ScalarList(list[Scalar]):
 
 def run(workspace: int, size: int, executor: Executor | None, stream: Stream | None) -> None:
     """The second phase of any operator."""
-    acl.submit(stream, required(executor, "the executor").plan.name, partial(_run, workspace, size, executor))
+    executor = required(executor, "the executor")
+    acl.submit(stream, executor.plan.name, partial(_run, workspace, size, executor))
 
 
 def _run(workspace: int, size: int, executor: Executor, stream: Stream) -> None:
@@ -60,8 +63,8 @@ def _retire(executor: Executor) -> None:
 
 
 def _destroy_executor(executor: Executor | None) -> None:
-    required(executor, "the executor", Status.INNER_NULLPTR).destroy()
-    assert executor
+    executor = required(executor, "the executor", Status.INNER_NULLPTR)
+    executor.destroy()
     _retire(executor)
 
 
@@ -110,18 +113,15 @@ def _new_array(values: Sequence[int]) -> tuple[int, int]:
     allocate = bridge.runtime()["_Znam"]  # operator new[]
     allocate.restype = ctypes.c_size_t
     address = allocate(ctypes.c_size_t(8 * len(values)))
-    (ctypes.c_int64 * len(values)).from_address(address)[:] = values
+    (ctypes.c_int64 * len(values)).from_address(address)[:] = list(values)
     return address, len(values)
 
 
 def _refresh(
     method: str, executor: Executor | None, index: int, tensor: Tensor | None, address: int, *position: int
 ) -> None:
-    executor, tensor = (
-        required(value, name, Status.INNER_NULLPTR)
-        for value, name in ((executor, "the executor"), (tensor, "the tensor"))
-    )
-    assert executor and tensor
+    executor = required(executor, "the executor", Status.INNER_NULLPTR)
+    tensor = required(tensor, "the tensor", Status.INNER_NULLPTR)
     if executor.plan.composite:
         executor.move(tensor, address)
     else:
@@ -181,15 +181,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     ).make_repeatable(),
     "aclDestroyAclOpExecutor(aclOpExecutor* executor)": _destroy_executor,
 }
-for _prefix in ("acl", "Acl"):
-    for _side, _method in (("", "tensor_addr"), ("Input", "input_tensor_addr"), ("Output", "output_tensor_addr")):
-        _FUNCTIONS |= {
-            f"{_prefix}Set{_side}TensorAddr(aclOpExecutor* executor, size_t index, aclTensor* tensor, void* address)": partial(
-                _refresh, f"set_{_method}"
-            ),
-            f"{_prefix}SetDynamic{_side}TensorAddr(aclOpExecutor* executor, size_t index, size_t position, aclTensorList* tensors, void* address)": partial(
-                _refresh_member, f"set_dynamic_{_method}"
-            ),
-        }
+for _prefix, _side in product(("acl", "Acl"), ("", "Input", "Output")):
+    _method, _start = snake_case(f"{_side}TensorAddr"), "TensorAddr(aclOpExecutor* executor, size_t index"
+    _FUNCTIONS[f"{_prefix}Set{_side}{_start}, aclTensor* tensor, void* address)"] = partial(_refresh, f"set_{_method}")
+    _FUNCTIONS[f"{_prefix}SetDynamic{_side}{_start}, size_t position, aclTensorList* tensors, void* address)"] = (
+        partial(_refresh_member, f"set_dynamic_{_method}")
+    )
 for _declaration, _target in _FUNCTIONS.items():
     header.function(f"aclnnStatus {_declaration}", _target)

@@ -170,14 +170,16 @@ def _operators() -> None:
     for symbol, (number, mode) in meanings.items():
         operands = ", ".join(_declare({"src0": "T", "src1": "T"}))
         header.text(
-            f"template <typename T> toprope::Expression<T> operator{symbol}({operands}) {{ return {{{number}, {mode}, src0, src1}}; }}"
+            f"""template <typename T> toprope::Expression<T> operator{symbol}({operands})
+            {{ return {{{number}, {mode}, src0, src1}}; }}"""
         )
 
 
 def _copies() -> None:
     header.text("""template <typename T> struct DataCopyPadExtParams {
         DataCopyPadExtParams() = default;
-        TOPROPE_UNCHECKED DataCopyPadExtParams(bool pad, uint8_t left, uint8_t right, T value) : isPad(pad), leftPadding(left), rightPadding(right), paddingValue(value) {}
+        TOPROPE_UNCHECKED DataCopyPadExtParams(bool pad, uint8_t left, uint8_t right, T value)
+        : isPad(pad), leftPadding(left), rightPadding(right), paddingValue(value) {}
         bool isPad = false; uint8_t leftPadding = 0, rightPadding = 0; T paddingValue = 0; };""")
     ends = ("TOPROPE_WORDS(dst)", "TOPROPE_WORDS(src)")
     bursts = (*ends, "params.blockCount, params.blockLen, params.srcStride, params.dstStride")

@@ -9,7 +9,8 @@ from toprope.cxx.declarations import Header
 header = Header(__name__)
 ALIASES = {"toprope/platform.h": "tiling/platform/platform_ascendc.h platform/platform_ascendc.h tiling/tiling_api.h"}
 
-_SOCS = "ASCEND910 ASCEND910B ASCEND310P ASCEND310B ASCEND950 ASCEND910_55 ASCEND910_93 KIRINX90 KIRIN9030 MC62CM12A RESERVED_VERSION"
+_SOCS = """ASCEND910 ASCEND910B ASCEND310P ASCEND310B ASCEND950 ASCEND910_55 ASCEND910_93 KIRINX90 KIRIN9030 MC62CM12A
+    RESERVED_VERSION"""
 _ARCHITECTURES = (1001, 2002, 2102, 2201, 3002, 3003, 3004, 3102, 3113, 3505, 3510, 5102)
 _MEMORIES = "L0_A L0_B L0_C L1 L2 UB HBM FB BT RESERVED"
 
@@ -57,18 +58,26 @@ public:
     void ReserveLocalMemory(ReservedSize size) {{ reserved = uint64_t(size); }}
     void GetCoreMemSize(const CoreMemType& type, uint64_t& size) const
     {{
-        size = toprope::call("api.platform.memory_size", type).as<uint64_t>() - (type == CoreMemType::UB ? reserved : 0);
+        size = toprope::call("api.platform.memory_size", type).as<uint64_t>();
+        size -= type == CoreMemType::UB ? reserved : 0;
     }}
     uint32_t CalcTschNumBlocks(uint32_t slices, uint32_t cubes, uint32_t vectors) const
     {{
         return cubes && vectors > cubes ? (slices + vectors / cubes - 1) / (vectors / cubes) : slices;
     }}
-    uint32_t CalcTschBlockDim(uint32_t slices, uint32_t cubes, uint32_t vectors) const {{ return CalcTschNumBlocks(slices, cubes, vectors); }}
+    uint32_t CalcTschBlockDim(uint32_t slices, uint32_t cubes, uint32_t vectors) const
+    {{
+        return CalcTschNumBlocks(slices, cubes, vectors);
+    }}
 
 private:
     uint64_t reserved = 0;
 }};
 
 struct PlatformAscendCManager {{
-    static PlatformAscendC* GetInstance(const char* = nullptr) {{ static PlatformAscendC platform(nullptr); return &platform; }}
+    static PlatformAscendC* GetInstance(const char* = nullptr)
+    {{
+        static PlatformAscendC platform(nullptr);
+        return &platform;
+    }}
 }};""")

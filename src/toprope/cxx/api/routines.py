@@ -39,7 +39,8 @@ TEMPLATES["MrgSortSrcList"] = _sort_lists
 with header.block("namespace AscendC"):
     header.text("""template <typename T> struct MrgSortSrcList {
     MrgSortSrcList() = default;
-    MrgSortSrcList(const LocalTensor<T>& a, const LocalTensor<T>& b, const LocalTensor<T>& c, const LocalTensor<T>& d) : src1(a), src2(b), src3(c), src4(d) {}
+    MrgSortSrcList(const LocalTensor<T>& a, const LocalTensor<T>& b, const LocalTensor<T>& c, const LocalTensor<T>& d)
+    : src1(a), src2(b), src3(c), src4(d) {}
     LocalTensor<T> src1, src2, src3, src4;
 };""")
 
@@ -73,7 +74,8 @@ with header.block("namespace AscendC"):
     _forward(
         "create_vec_index",
         f"{_T}void CreateVecIndex(Local<T> dst, T first_value, uint32_t count)",
-        f"{_T}void CreateVecIndex(Local<T> dst, T first_value, MASK, int32_t repeat_times, uint16_t dst_blk_stride, uint8_t dst_rep_stride)",
+        f"""{_T}void CreateVecIndex(Local<T> dst, T first_value, MASK, int32_t repeat_times,
+        uint16_t dst_blk_stride, uint8_t dst_rep_stride)""",
     )
     _GATHERED = "Local<T> dst, Local<T> src, Local<uint32_t> src_offset, uint32_t src_base"
     _forward(
@@ -83,17 +85,20 @@ with header.block("namespace AscendC"):
     )
     _forward(
         "gatherb",
-        f"{_T}void Gatherb(Local<T> dst, Local<T> src0, Local<uint32_t> offset, int32_t repeat_times, GatherRepeatParams repeat_params)",
+        f"""{_T}void Gatherb(Local<T> dst, Local<T> src0, Local<uint32_t> offset, int32_t repeat_times,
+        GatherRepeatParams repeat_params)""",
     )
     for _types, _pattern in (("typename T, typename U", "Local<U>"), ("typename T", "uint8_t")):
         _forward(
             "gather_mask",
-            f"""template <{_types}, GatherMaskMode = GatherMaskMode::VERSION_V2> void GatherMask(Local<T> dst, Local<T> src0,
+            f"""template <{_types}, GatherMaskMode = GatherMaskMode::VERSION_V2>
+            void GatherMask(Local<T> dst, Local<T> src0,
             {_pattern} src1_pattern, bool reduce_mode, uint32_t mask, GatherMaskParams params, out uint64_t& kept)""",
         )
     _forward(
         "transpose",
-        f"{_T}void Transpose(Local<T> dst, Local<T> src, [Local<uint8_t> shared_tmp_buffer, TransposeParamsExt params])",
+        f"""{_T}void Transpose(Local<T> dst, Local<T> src, [Local<uint8_t> shared_tmp_buffer,
+        TransposeParamsExt params])""",
     )
     _forward(
         "trans_data_to_5hd",
@@ -101,7 +106,8 @@ with header.block("namespace AscendC"):
     )
     for _name, _address in (("TransDataTo5HD", "const uint64_t"), ("TransDataTo5HDImpl", "dtype* const")):
         header.function(
-            f"template <typename dtype> void {_name}({_address} dst_list[16], {_address} src_list[16], TransDataTo5HDParams params)",
+            f"""template <typename dtype> void {_name}({_address} dst_list[16], {_address} src_list[16],
+            TransDataTo5HDParams params)""",
             _transpose_addresses,
         )
     _forward("sort32", f"{_T}void Sort32(Local<T> dst, Local<T> src0, Local<uint32_t> src1, int32_t repeat_time)")
@@ -113,7 +119,8 @@ with header.block("namespace AscendC"):
     _MASKED = "template <typename T, bool is_set_mask = true> "
     _forward(
         "compare",
-        f"{_MASKED}void Compare(Local<T> src0, Local<T> src1, CMPMODE cmp_mode, MASK, BinaryRepeatParams repeat_params)",
+        f"""{_MASKED}void Compare(Local<T> src0, Local<T> src1, CMPMODE cmp_mode, MASK,
+        BinaryRepeatParams repeat_params)""",
     )
     _forward("get_cmp_mask", f"{_T}void GetCmpMask(Local<T> dst)")
     _forward("set_cmp_mask", f"{_T}void SetCmpMask(Local<T> src)")
@@ -141,8 +148,10 @@ with header.block("namespace AscendC"):
     _forward("scalar_cast", "template <typename T, typename dtype, RoundMode round_mode> dtype ScalarCast(T value_in)")
     _forward(
         "bilinear_interpolation",
-        f"""{_T}void BilinearInterpolation(Local<T> dst, Local<T> src0, Local<uint32_t> src0_offset, Local<T> src1, MASK, uint8_t h_repeat,
-        bool repeat_mode, uint16_t dst_blk_stride, uint16_t v_r_offset, uint8_t v_repeat, Local<uint8_t> shared_tmp_buffer)""",
+        f"""{_T}void BilinearInterpolation(Local<T> dst, Local<T> src0, Local<uint32_t> src0_offset, Local<T> src1,
+        MASK, uint8_t h_repeat,
+        bool repeat_mode, uint16_t dst_blk_stride, uint16_t v_r_offset, uint8_t v_repeat,
+        Local<uint8_t> shared_tmp_buffer)""",
     )
     _forward("set_saturation_flag", "template <SaturationMode mode> void SetSaturationFlag(bool enable_sat)")
     _forward("get_saturation_flag", "template <SaturationMode mode> bool GetSaturationFlag()")
@@ -151,7 +160,8 @@ with header.block("namespace AscendC"):
         _forward(
             "data_copy",
             f"{_T}void DataCopy({_dst} dst, {_src} src, {_layout} intri_params)",
-            f"""{_T}void DataCopy({_dst} dst, {_src} src, SliceInfo slice_list1[dim_value], SliceInfo slice_list2[dim_value],
+            f"""{_T}void DataCopy({_dst} dst, {_src} src, SliceInfo slice_list1[dim_value],
+            SliceInfo slice_list2[dim_value],
             uint32_t dim_value = 1)""",
         )
 
@@ -182,7 +192,8 @@ with header.block("namespace AscendC"):
     for _tensor in _ANY:
         _forward(
             "data_cache_clean_and_invalid",
-            f"template <typename T, CacheLine entire_type, DcciDst dcci_dst = DcciDst::CACHELINE_OUT> void DataCacheCleanAndInvalid({_tensor} dst)",
+            f"""template <typename T, CacheLine entire_type, DcciDst dcci_dst = DcciDst::CACHELINE_OUT>
+            void DataCacheCleanAndInvalid({_tensor} dst)""",
         )
         _forward(
             "dump_tensor",

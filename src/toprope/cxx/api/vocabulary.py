@@ -10,7 +10,7 @@ from toprope.isa.modes import CMPMODE, ReduceOrder, RoundMode, SelMode
 
 header = KernelHeader(__name__, after="toprope/language.h")
 
-_CONSTANTS = {
+_CONSTANTS: dict[str, dict[str, object]] = {
     "int32_t": {
         "AIC": 1,
         "AIV": 2,
@@ -99,7 +99,8 @@ with header.block("namespace AscendC"):
     )
     struct(
         "BinaryRepeatParams",
-        "uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1, dstRepStride = 8, src0RepStride = 8, src1RepStride = 8",
+        """uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1, dstRepStride = 8, src0RepStride = 8,
+        src1RepStride = 8""",
         body=reserved,
     )
     struct("CopyRepeatParams", "uint16_t dstStride = 1, srcStride = 1, dstRepeatSize = 8, srcRepeatSize = 8")
