@@ -18,8 +18,9 @@ from toprope.dtypes import DT_NAMES
 from toprope.engine.launch import MAX_BLOCKS
 from toprope.engine.memory import POISON, Span
 from toprope.errors import AclError, UnsupportedError
+from toprope.findings import Finding
 from toprope.runtime import device, streams
-from toprope.runtime.status import Status, foreign, refusal
+from toprope.runtime.status import Status, foreign, here, refusal
 from toprope.runtime.streams import Event, Stream
 from toprope.runtime.tensors import Format
 
@@ -152,6 +153,21 @@ def _check_room(count: int, room: int) -> None:
 def _copy(dst: int, room: int, src: int, count: int, stream: Stream | None = None) -> None:
     _check_room(count, room)
     device.copy(dst, src, count, stream)
+    source, target = device.memory_at(src), device.memory_at(dst)
+    if source and (target is None or target.pinned):
+        _warn_of_unwritten(source, src - source.address, count)
+
+
+def _warn_of_unwritten(source: device.Memory, offset: int, count: int) -> None:
+    """A direct launch does not say which arguments are outputs. What the host reads back is one."""
+    if gaps := source.undefined_ranges(offset, count):
+        total, (first, end) = sum(end - first for first, end in gaps), gaps[0]
+        message = (
+            f"{total:,} of the {count:,} bytes copied to the host hold no value, starting with {first:,} to {end - 1:,}"
+        )
+        sites = here()("copied here"), source.made("allocated here")
+        fix = "make the kernel write them, clear them with aclrtMemset, or copy less"
+        sessions.current.report([Finding("unwritten-output", "warning", message, sites, fix)])
 
 
 def _copy_rows(
