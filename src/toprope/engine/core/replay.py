@@ -1,8 +1,8 @@
 """Runs a recorded launch with no checks. Threads share a job, and each takes its next task."""
 
-from toprope.engine.core.execute import execute
+from toprope.engine.core.forwarding import Desk, Reach, execute_lazily
 from toprope.engine.core.records import UNCACHED
-from toprope.engine.core.state import MEMORY_BYTES, Bench, Entry, Step, StepKind
+from toprope.engine.core.state import MEMORY_BYTES, Entry, Step, StepKind
 from toprope.native.language import Pointer, Struct, address_of, at, call, fetch_add, native, size_of, words_at
 
 # An operand of a fused loop is one word: its region, the bytes in one lane, and its offset.
@@ -34,6 +34,7 @@ class Plan(Struct):
     loops: Pointer[int]  # null unless the launch is fused
     entries: Pointer[Entry]
     steps: Pointer[Step]
+    reaches: Pointer[Reach]  # one for each step
     payloads: Pointer[int]
     sizes: Pointer[int]  # of the regions
 
@@ -69,8 +70,9 @@ def _run_loops(words: Pointer[int], task: Task, starts: Pointer[int], arguments:
 
 
 @native
-def _run_steps(plan: Plan, task: Task, starts: Pointer[int], bench: Bench) -> None:
-    memory = bench.ub
+def _run_steps(plan: Plan, task: Task, starts: Pointer[int], desk: Desk) -> None:
+    bench, memory = desk.bench, desk.bench.ub
+    desk.pending_count = 0
     bench.ub += task.slot * MEMORY_BYTES
     for index in range(task.first, task.end):
         step, address = plan.steps[plan.entries[index].step], plan.entries[index].value
@@ -80,18 +82,18 @@ def _run_steps(plan: Plan, task: Task, starts: Pointer[int], bench: Bench) -> No
             bench.low = starts[step.region & UNCACHED - 1]
             bench.high = bench.low + plan.sizes[step.region & UNCACHED - 1]
             address += bench.low
-        execute(bench, step, address)
+        execute_lazily(desk, step, plan.reaches[plan.entries[index].step], address)
     bench.ub = memory
 
 
 @native
-def replay(plan: Plan, starts: Pointer[int], bench: Bench, counter: int) -> int:
+def replay(plan: Plan, starts: Pointer[int], desk: Desk, counter: int) -> int:
     """`starts` are the regions' addresses. `counter` is the address of the next task's number, or 0 to run them all."""
     number = fetch_add(counter, 1) if counter else 0
     while number < plan.task_count:
         if address_of(plan.loops):
-            _run_loops(plan.loops, plan.tasks[number], starts, bench.arguments)
+            _run_loops(plan.loops, plan.tasks[number], starts, desk.bench.arguments)
         else:
-            _run_steps(plan, plan.tasks[number], starts, bench)
+            _run_steps(plan, plan.tasks[number], starts, desk)
         number = fetch_add(counter, 1) if counter else number + 1
     return 0

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from toprope.engine import intervals
+from toprope.engine.core.forwarding import Reach
 from toprope.engine.core.records import UNCACHED
 from toprope.engine.core.replay import Plan, Task, replay
 from toprope.engine.core.state import Entry, Step, StepKind
@@ -17,6 +18,7 @@ from toprope.engine.memory import Allocation
 from toprope.engine.replay import threads
 from toprope.engine.replay.dataflow import Unfusable
 from toprope.engine.replay.fusion import fuse
+from toprope.engine.replay.reaches import reaches
 from toprope.native.language import address_of, array_at, words_at
 
 SHARED_BYTES = 1 << 20  # of global memory moved: below this, waking another thread costs more than it saves
@@ -97,7 +99,7 @@ class Recording:
         log = self._log
         sizes = np.array([span.size for span in log.regions], np.int64)
         tasks = np.array([(turn.first, turn.end, turn.slot) for turn in log.turns], np.int64)
-        loops = None
+        loops, extents = None, reaches(log)
         if self._bytes_moved >= FUSED_BYTES and not log.in_order:
             with contextlib.suppress(Unfusable):
                 loops, bounds = fuse(log)
@@ -109,8 +111,9 @@ class Recording:
             loops=words_at(0 if loops is None else loops.ctypes.data),
             entries=array_at(Entry, log.entries.ctypes.data),
             steps=array_at(Step, log.steps.ctypes.data),
+            reaches=array_at(Reach, extents.ctypes.data),
             payloads=words_at(log.payloads.ctypes.data),
             sizes=words_at(sizes.ctypes.data),
         )
-        vars(plan)["borrowed"] = tasks, loops, sizes
+        vars(plan)["borrowed"] = tasks, loops, sizes, extents
         return plan

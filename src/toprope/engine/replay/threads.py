@@ -6,6 +6,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from toprope.engine.core.forwarding import Desk
 from toprope.engine.core.replay import replay
 from toprope.engine.core.state import MEMORY_BYTES, Bench
 from toprope.engine.machine import LIBRARY, zeroed_pages
@@ -18,8 +19,8 @@ _FINISHED = 1 << 60
 class Workbench:
     def __init__(self) -> None:
         self._memory = zeroed_pages(_MAX_SLOTS * MEMORY_BYTES)
-        self._bench = Bench(ub=self._memory.ctypes.data)
-        self.address = address_of(self._bench)
+        self._desk = Desk(Bench(ub=self._memory.ctypes.data))
+        self.address = address_of(self._desk)
 
 
 class _PerThread(threading.local):
