@@ -53,7 +53,12 @@ def first(size=1 << 20):
     ours = min(new_shape(size + extra) for extra in range(0, 64, 8))
     inputs = [x[:size] for x in inputs]
     block = 1 << adam.tile(*inputs).data.tile.bit_length() - 1
-    show(f"first launch, 2^20 fp32, block {block}", ours, triton=triton_seconds(inputs, block), pallas=pallas_seconds(inputs, block))
+    show(
+        f"first launch, 2^20 fp32, block {block}",
+        ours,
+        triton=triton_seconds(inputs, block),
+        pallas=pallas_seconds(inputs, block),
+    )
 
 
 def repeated(size=1 << 24):

@@ -53,7 +53,9 @@ def _show_adam() -> None:
     tiling = adam.tile(*inputs)
     data = tiling.data
     click.secho(f"Adam on {ELEMENTS:,} float32 elements: 11 inputs, 3 outputs", bold=True)
-    click.echo(f"  tiling    {tiling.cores} cores, tiles of {data.tile:,} elements, {data.buffers} buffers for each queue")
+    click.echo(
+        f"  tiling    {tiling.cores} cores, tiles of {data.tile:,} elements, {data.buffers} buffers for each queue"
+    )
     for cores, share in ((data.big_cores, data.big), (tiling.cores - data.big_cores, data.small)):
         click.echo(f"            {cores} cores take {share.elements:,} elements, in {share.tiles} tiles")
 

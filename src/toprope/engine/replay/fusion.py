@@ -160,7 +160,9 @@ def fuse(log: Log) -> tuple[Words, Words]:
     for batch in map(_retile, batches):
         header = np.empty(len(batch.lanes), LoopHeader.layout())
         header["body"] = body_of(batch.formula, prefetching=is_large, streaming=False)
-        header["streaming_body"] = is_large and not in_place and body_of(batch.formula, prefetching=True, streaming=True)
+        header["streaming_body"] = (
+            is_large and not in_place and body_of(batch.formula, prefetching=True, streaming=True)
+        )
         header["lanes"], header["inputs"] = batch.lanes, batch.input_count
         header["operands"], header["scalars"] = len(batch.widths), batch.scalars.shape[1]
         operands = batch.operands | batch.widths << WIDTH_SHIFT

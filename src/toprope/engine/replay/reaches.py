@@ -41,6 +41,8 @@ def reaches(log: Log) -> NDArray[Any]:
     irregular = ~(is_copy[:, 0] | np.isin(steps["kind"], (StepKind.LANEWISE, StepKind.REDUCE)))
     table["start"][irregular, 0], table["end"][irregular, 0] = 0, MEMORY_BYTES
     is_dense = (steps["repeats"] == 1) | (operands["repeat_stride"][:, :2] == count).all(axis=1)
-    plain = is_load & is_dense & (steps["left"] + steps["right"] == 0) & (operands["bits"][:, 0] >= 8) & (not log.in_order)
+    plain = (
+        is_load & is_dense & (steps["left"] + steps["right"] == 0) & (operands["bits"][:, 0] >= 8) & (not log.in_order)
+    )
     table["can_wait"][plain] = _steady_regions(log)[steps["region"][plain] & UNCACHED - 1]
     return table

@@ -1,0 +1,96 @@
+"""`toprope run` and `toprope demo`, as processes."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """\
+import sys
+import numpy as np
+import asc
+import asc.lib.runtime as rt
+from asc.runtime import config
+
+@asc.jit
+def negate(x: asc.GlobalAddress, synchronise: asc.ConstExpr[bool]):
+    memory = asc.GlobalTensor()
+    memory.set_global_buffer(x)
+    local = asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 8)
+    asc.data_copy(local, memory, 8)  # 搬入
+    if synchronise:
+        asc.set_flag(asc.HardEvent.MTE2_V)
+        asc.wait_flag(asc.HardEvent.MTE2_V)
+    asc.muls(local, local, -1, 8)
+    asc.adds(local, local, 0, 8)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(memory, local, 8)
+
+config.set_platform(config.Backend.Model)
+x = np.ones(8, np.float32)
+negate[1, rt.current_stream()](x, "--racy" not in sys.argv)
+print(x[0], rt.current_platform(), *sys.argv[1:])
+"""
+
+
+def toprope(*arguments, cwd=None):
+    return subprocess.run([sys.executable, "-m", "toprope", *arguments], capture_output=True, text=True, cwd=cwd)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments, text=PROGRAM, encoding="utf-8"):
+        (tmp_path / "my 程序.py").write_bytes(text.encode(encoding))
+        result = toprope("run", "my 程序.py", "--json", "out.json", *arguments, cwd=tmp_path)
+        report = tmp_path / "out.json"
+        result.report = json.loads(report.read_text("utf-8")) if report.exists() else None
+        return result
+
+    return run
+
+
+def test_a_clean_script_keeps_its_arguments_and_exit_status(run):
+    text = (PROGRAM + "sys.exit(42)").replace("\n", "\r\n")
+    result = run("--soc", "ascend910b4", "--", "--json", "-x", text=text, encoding="utf-8-sig")
+    assert (result.returncode, result.stdout) == (42, "-1.0 Ascend910B4 --json -x\n")
+    assert result.report["findings"] == []
+    assert [(launch["kernel"], launch["cores"]) for launch in result.report["launches"]] == [("negate", 1)]
+
+
+def test_a_race_fails_the_run_though_the_numbers_are_right(run):
+    result = run("--", "--racy")
+    assert result.returncode == 1 and result.stdout.startswith("-1.0")
+    finding = result.report["findings"][0]
+    assert (finding["code"], finding["severity"]) == ("race", "error")
+    assert [(site["file"], site["line"]) for site in finding["sites"][:2]] == [("my 程序.py", 12), ("my 程序.py", 16)]
+    assert "asc.muls(local, local, -1, 8)" in result.stderr
+
+
+def test_without_auto_sync_dependent_vector_calls_race(run):
+    result = run("--no-auto-sync")
+    assert result.returncode == 1 and "PIPE_V" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "status", "message"),
+    [
+        ("def broken(:", [], 2, "SyntaxError"),
+        ("raise KeyError('mine')", [], 1, "KeyError: 'mine'"),
+        ("import asc\nasc.TQue(asc.TPosition.A1)", [], 3, "cube"),
+        ("import asc.no_such_module", [], 3, "asc.no_such_module"),
+        ("", ["--soc", "Ascend950"], 3, "not modelled"),
+        ("", ["--soc", "Pentium"], 2, "Ascend910B1"),
+        ("", ["-D", "N=1"], 2, "-D"),
+    ],
+)
+def test_each_kind_of_failure_has_its_status(run, text, arguments, status, message):
+    result = run(*arguments, text=text)
+    assert result.returncode == status and message in result.stderr
+    assert "toprope/" not in result.stderr
+
+
+def test_the_demo_compares_with_numpy_and_shows_a_race():
+    result = toprope("demo")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("the same bits as NumPy") == 2 and "error[race]" in result.stdout
