@@ -90,6 +90,13 @@ def test_each_kind_of_failure_has_its_status(run, text, arguments, status, messa
     assert "toprope/" not in result.stderr
 
 
+def test_json_taken_for_a_switch_does_not_overwrite_the_program(tmp_path):
+    (tmp_path / "kernel.py").write_text(PROGRAM)
+    result = toprope("run", "--json", "kernel.py", "kernel.py", cwd=tmp_path)
+    assert result.returncode == 2 and "looks like source code" in result.stderr
+    assert (tmp_path / "kernel.py").read_text() == PROGRAM
+
+
 def test_the_demo_compares_with_numpy_and_shows_a_race():
     result = toprope("demo")
     assert result.returncode == 0, result.stderr

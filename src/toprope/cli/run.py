@@ -3,11 +3,11 @@
 import contextlib
 import sys
 from pathlib import Path
-from typing import TextIO
 
 import click
 
 from toprope.chips import DEFAULT_CHIP
+from toprope.cli._options import ReportFile
 
 
 class _WithProgramArguments(click.Command):
@@ -26,12 +26,7 @@ class _WithProgramArguments(click.Command):
 @click.command(cls=_WithProgramArguments)
 @click.argument("program", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip.")
-@click.option(
-    "--json",
-    "json_file",
-    type=click.File("w", "utf-8", lazy=False, atomic=True),
-    help="Write findings and launches, for CI.",
-)
+@click.option("--json", "json_file", type=ReportFile(), help="Write findings and launches, for CI.")
 @click.option("--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation.")
 @click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
 @click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Define a macro, as for a compiler.")
@@ -40,7 +35,7 @@ def command(
     program: tuple[Path, ...],
     arguments: list[str],
     soc: str,
-    json_file: TextIO | None,
+    json_file: Path | None,
     auto_sync: bool,
     suppress: tuple[str, ...],
     defines: tuple[str, ...],
@@ -65,5 +60,4 @@ def command(
             print_findings(run)
             if json_file:
                 write_json(run, json_file)
-                json_file.close()
     sys.exit(1 if any(finding.is_error for finding in run.findings) else status)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import TextIO
+from pathlib import Path
 
 import click
 
@@ -36,10 +36,10 @@ def print_findings(session: Session) -> None:
     )
 
 
-def write_json(session: Session, file: TextIO) -> None:
+def write_json(session: Session, path: Path) -> None:
     launches = [
         {"kernel": launch.kernel, "cores": launch.cores, "replayed": launch.replayed, "notes": launch.notes}
         for launch in session.launches
     ]
-    json.dump({"findings": [finding.as_json() for finding in session.findings], "launches": launches}, file, indent=2)
-    file.write("\n")
+    report = {"findings": [finding.as_json() for finding in session.findings], "launches": launches}
+    path.write_text(json.dumps(report, indent=2) + "\n")
