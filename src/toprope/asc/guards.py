@@ -1,4 +1,4 @@
-"""Decides whether a kernel would do the same again: it must read only constants, and they must not have been rebound."""
+"""Decides whether a kernel would do the same again: it must read only constants, and none may have been rebound."""
 
 import builtins
 import dis

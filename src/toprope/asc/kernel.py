@@ -110,7 +110,7 @@ def jit(
     auto_sync_log: str | None = None,
     **unknown: Any,
 ) -> Any:
-    """Make a kernel. `auto_sync=False` turns off the compiler's barriers; options that only steer a build do nothing."""
+    """Make a kernel. `auto_sync=False` turns off the compiler's barriers; options that steer a build do nothing."""
     if unknown:
         raise UnsupportedError(f"the option {min(unknown)} of asc.jit is not modelled")
     needs_cube = matmul_cube_only or "AIC" in kernel_type.name

@@ -117,10 +117,10 @@ def _define(name: str, on_integers: Callable[[Any, Any], int], on_floats: Callab
         return kind.of(on_floats(float(kind.of(left)), float(kind.of(right)))) if kind and on_floats else NotImplemented
 
     def forward(self: Any, other: Any) -> Any:
-        return apply(_common_type(type(self), type(other)), self, other)
+        return apply(_common_type(self.__class__, other.__class__), self, other)
 
     def reflected(self: Any, other: Any) -> Any:
-        return apply(_common_type(type(self), type(other)), other, self)
+        return apply(_common_type(self.__class__, other.__class__), other, self)
 
     def on_int32(self: Any, other: Any) -> Any:  # most of a kernel's scalar code, so it has a short path
         if type(other) is int or type(other) is Int32:

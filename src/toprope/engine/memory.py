@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
 
 def bytes_at(address: int, size: int) -> Bytes:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(cast(bytes, (ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 def aligned_bytes(size: int) -> Bytes:

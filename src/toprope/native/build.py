@@ -267,7 +267,7 @@ def _c_entry(name: str, result: Any) -> str:
 
 
 def _bitcode(function: Any) -> bytes:
-    """One function, in which its callees are only declared. Numba would otherwise compile them again for each caller."""
+    """One function, with its callees only declared. Numba would otherwise compile them again for each caller."""
     scope, signature = function.__globals__, _signature(function)
     names = {name: _for_numba(scope[name]) for name in function.__code__.co_names if name in scope}
     bound = FunctionType(function.__code__, names | {"__name__": function.__module__})

@@ -8,7 +8,7 @@ import ctypes
 import functools
 import typing
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, NewType, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NewType, TypeVar
 
 import numpy as np
 
@@ -43,7 +43,13 @@ def c_type(annotation: Any) -> Any:
     return annotation
 
 
-class StructType(type(ctypes.Structure)):  # type: ignore[misc]
+if TYPE_CHECKING:
+    from _ctypes import _PyCStructType as _CStructType
+else:
+    _CStructType = type(ctypes.Structure)
+
+
+class StructType(_CStructType):
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
         if fields := cls.__annotations__:

@@ -14,7 +14,7 @@ class Reach(Struct):
 
     start: Annotated[Pointer[int], 4]
     end: Annotated[Pointer[int], 4]
-    can_wait: int  # it is a plain load, from memory that the launch never writes
+    can_wait: bool  # it is a plain load, from memory that the launch never writes
 
 
 class Pending(Struct):

@@ -40,8 +40,8 @@ class Batch:
         return len(self.widths) - len(self.formula.outputs)
 
 
-def _loads_behind(value: Value, seen: set[int]) -> Iterator[tuple[int, int]]:
-    pending = [value]
+def _loads_behind(value: Value) -> Iterator[tuple[int, int]]:
+    pending, seen = [value], set()
     while pending:
         origin, offset = pending.pop()
         if isinstance(origin, Load):
@@ -56,7 +56,7 @@ def _loops(stores: list[Store]) -> Iterator[Loop]:
     groups: dict[object, list[Store]] = {}
     for store in stores:
         lanes = store.size // lane_type(store).bits
-        keys = [(lanes, store.value.offset, load) for load in _loads_behind(store.value, set())] or [id(store)]
+        keys: list[object] = [id(store), *((lanes, store.value.offset, load) for load in _loads_behind(store.value))]
         shared = {id(groups[key]): groups[key] for key in keys if key in groups}
         group, *others = shared.values() or [[]]
         group.append(store)
@@ -102,8 +102,8 @@ def _batches(log: Log) -> list[Batch]:
 
 
 def _addresses(operands: Words, log: Log) -> Words:
-    starts = np.array([span.address for span in log.regions])
-    return starts[operands >> REGION_SHIFT] + (operands & _OFFSET)
+    starts = np.array([span.address for span in log.regions], np.int64)
+    return starts.take(operands >> REGION_SHIFT) + (operands & _OFFSET)
 
 
 def _may_feed_itself(loop: Loop, places: Words, firsts: list[int], log: Log) -> bool:

@@ -47,6 +47,7 @@ class Recording:
 
     def bind(self, addresses: Sequence[int], thread_count: int) -> Callable[[], object]:
         plan, starts = address_of(self._plan), array("q", addresses)
+        bound: Callable[[], object]
         if self._bytes_moved < SHARED_BYTES:
             run, bench = LIBRARY.function(replay, hold_gil=True), threads.shared_bench().address
             bound = functools.partial(run, plan, starts.buffer_info()[0], bench, 0)
