@@ -29,6 +29,11 @@ def is_torch(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def note_written(tensors: list[Any]) -> None:
+    """Tell autograd that these PyTorch tensors change, so that a backward pass cannot use the old values unawares."""
+    sys.modules["torch"].autograd.graph.increment_version(tensors)
+
+
 def _type_code(capsule: object) -> ctypes.c_uint8:
     name = _capsule_name(capsule)
     return ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _DTYPE_FIELD[name])

@@ -150,12 +150,13 @@ class Signature:
 class Description:
     """What the plan depends on (`key`) and what it does not (`addresses`, one for each slot)."""
 
-    __slots__ = ("addresses", "key", "needs_executor", "value_bytes")
+    __slots__ = ("addresses", "has_torch", "key", "needs_executor", "value_bytes")
 
     def __init__(self, *key: object) -> None:
         self.key = list(key)
         self.addresses: list[int] = []
         self.needs_executor = False  # a tensor is on the device, where its address must be checked
+        self.has_torch = False
         self.value_bytes = 0
 
     def add(self, values: Iterable[Any]) -> None:
@@ -170,6 +171,7 @@ class Description:
             elif is_torch(value) and value.is_cpu and not (value.is_sparse or value.is_neg()):
                 key += value.dtype, value.shape, value.stride()
                 addresses.append(value.data_ptr())
+                self.has_torch = True
             elif type(value) is tuple:
                 key += tuple, len(value)
                 self.add(value)

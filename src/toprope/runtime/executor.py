@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toprope.dtypes import uint8
-from toprope.engine.hostdata import address_of, array_of
+from toprope.engine.hostdata import address_of, array_of, is_torch, note_written
 from toprope.engine.memory import Role, Span
 from toprope.findings import Site
 from toprope.runtime import device, streams
@@ -43,6 +43,7 @@ class Executor:
         self._bases = [0] * (len(plan.slots) + len(plan.captured))
         self._owners: list[object] = [None] * len(self._bases)  # an array for host memory
         self._descriptors: dict[int, tuple[Storage, int]] = {}  # bases that are read again at launch, with an offset
+        self._torch_outputs = {base: arguments[base] for base in chain(*plan.outputs) if is_torch(arguments[base])}
         for base, (slot, value) in enumerate(zip(plan.slots, arguments, strict=True)):
             if slot.tensor and isinstance(value, Tensor):
                 self._bases[base], self._owners[base] = value.address, value.storage.owner
@@ -84,6 +85,8 @@ class Executor:
             self._bind(workspace, size)
         if stream or streams.busy:
             streams.submit(stream, self.plan.name, self._spans)
+        if self._torch_outputs:
+            note_written(list(self._torch_outputs.values()))
         launches: Any = self._launches
         try:
             for launch in launches:
@@ -214,11 +217,12 @@ class Executor:
         if data is None:
             raise refusal(Status.INNER_NULLPTR, f"{name} cannot be refreshed with None")
         moved = [base] if twin is None else [base, twin]
+        is_written = any(moved[-1] in slots for slots in self.plan.outputs)
         if isinstance(data, int | np.integer):
             start, first, owner = int(data), int(data) + layout.offset_bytes, None
         else:
             tensor = _tensor_of(data, name)
-            if not tensor.writable and any(moved[-1] in slots for slots in self.plan.outputs):
+            if is_written and not tensor.writable:
                 raise invalid(f"{name} is written, but its replacement is read-only")
             first, owner = _first_element(layout, tensor, name), tensor.storage.owner
             start = (
@@ -231,6 +235,9 @@ class Executor:
         for slot in moved:
             self._bases[slot], self._owners[slot] = first, owner
             self._descriptors.pop(slot, None)
+            self._torch_outputs.pop(slot, None)
+        if is_written and is_torch(data):
+            self._torch_outputs[moved[-1]] = data
         self._launches = None
 
     def _check_address(self, old: int, new: int, owner: object, reach: Span) -> None:

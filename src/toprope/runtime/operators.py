@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from toprope import sessions
-from toprope.engine.hostdata import is_torch
+from toprope.engine.hostdata import is_torch, note_written
 from toprope.errors import UsageError
 from toprope.runtime import plan_cache, streams
 from toprope.runtime.arguments import Call, Description, Signature
@@ -62,6 +62,8 @@ class Operator:
             results = _executor(plan, call).run(spare and spare.address)
         else:
             bases, outputs = description.addresses, call[2]
+            if description.has_torch and (given := [value for value in _flat(outputs) if is_torch(value)]):
+                note_written(given)
             if plan.allocates:
                 del bases[plan.outputs[0].start :]
                 outputs = _allocate(plan, call)
