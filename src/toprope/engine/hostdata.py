@@ -54,7 +54,7 @@ class _WithoutBfloat:
 
 def to_dlpack(array: NDArray[Any], **options: Any) -> object:
     """A DLPack capsule of `array`, which may be of bfloat16."""
-    if array.dtype != bfloat16.numpy:
+    if array.dtype.name != bfloat16.name:
         return array.__dlpack__(**options)
     capsule = array.view(np.uint16).__dlpack__(**options)
     _type_code(capsule).value = _DLPACK_BFLOAT

@@ -83,7 +83,7 @@ def extern(function: Function) -> Function:
 
 
 def at(struct: type[S], address: int) -> S:
-    return struct.from_address(address)  # type: ignore[no-any-return]
+    return struct.from_address(address)
 
 
 def array_at(struct: type[S], address: int) -> Pointer[S]:

@@ -144,9 +144,7 @@ def adam_kernel(*arguments: Any) -> None:
 
 def reference(*inputs: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     dtype = inputs[0].dtype
-    g, v, m, p, lr, c0, c1, c2, c3, c4, eps = (
-        x.astype(np.float32) if dtype == asc.bfloat16.numpy else x for x in inputs
-    )
+    g, v, m, p, lr, c0, c1, c2, c3, c4, eps = (x.astype(np.float32) if dtype.name == "bfloat16" else x for x in inputs)
     new_v, new_m = g * g * c3 + v * c2, m * c0 + g * c1
     new_p = p - (new_m / (np.sqrt(new_v) + eps) + p * c4) * lr
     return tuple(result.astype(dtype, copy=False) for result in (new_v, new_m, new_p))

@@ -151,7 +151,7 @@ AXPY = _define(
 
 def _cast_on_aicpu(x: Any, z: Any) -> None:
     # ml_dtypes has no direct cast for every pair, and float64 holds each of its values.
-    np.copyto(z, x.astype(np.float64) if x.dtype == asc.bfloat16.numpy else x, casting="unsafe")
+    np.copyto(z, x.astype(np.float64) if x.dtype.name == "bfloat16" else x, casting="unsafe")
 
 
 _CAST = OpDef(

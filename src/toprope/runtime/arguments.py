@@ -93,7 +93,7 @@ class Signature:
     def _scalar(self, parameter: Input, value: Any) -> Scalar:
         if isinstance(value, Scalar):
             return value
-        if isinstance(value, np.generic) and (value.dtype.kind in "biuf" or value.dtype == bfloat16.numpy):
+        if isinstance(value, np.generic) and (value.dtype.kind in "biuf" or value.dtype.name == bfloat16.name):
             return Scalar(value.item(), as_dtype(value.dtype))
         if not isinstance(value, numbers.Real):
             raise invalid(f"{self.definition.name}: {parameter.name} must be a number, not {type(value).__name__}")
