@@ -165,6 +165,10 @@ class Settings:
         self.twice = 2 * VALUE
 
 
+class Derived(Settings):
+    pass
+
+
 def helper():
     return VALUE
 
@@ -177,10 +181,15 @@ def test_a_rebound_global_is_noticed_however_it_is_reached(read, monkeypatch):
     assert outcomes(kernel, lambda: monkeypatch.setitem(globals(), "VALUE", 2)) == FOLLOWS_THE_CHANGE
 
 
-@pytest.mark.parametrize("holder", [settings, Settings])
+@pytest.mark.parametrize("holder", [settings, Settings, Derived])
 def test_a_changed_attribute_is_noticed(holder, monkeypatch):
     kernel = asc.jit(lambda y: fill(y, holder.value))
     assert outcomes(kernel, lambda: monkeypatch.setattr(holder, "value", 2)) == FOLLOWS_THE_CHANGE
+
+
+def test_code_that_is_reloaded_in_place_is_noticed(monkeypatch):
+    kernel = asc.jit(lambda y: fill(y, helper()))
+    assert outcomes(kernel, lambda: monkeypatch.setattr(helper, "__code__", (lambda: 2).__code__)) == FOLLOWS_THE_CHANGE
 
 
 def test_a_rebound_closure_variable_is_noticed():

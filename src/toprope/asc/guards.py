@@ -4,8 +4,10 @@ import builtins
 import dis
 import enum
 import functools
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from itertools import product
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -56,9 +58,9 @@ class Guards:
 
     def __init__(self, *roots: object) -> None:
         self._bindings: dict[tuple[int, str], tuple[Mapping[str, Any], str, object]] = {}
-        self._cells: list[tuple[CellType, object]] = []
+        self._members: list[tuple[object, str, object]] = []  # of functions and closure cells
         self._seen: dict[int, object] = {}
-        self._namespaces: list[Mapping[str, Any]] = []
+        self._namespaces: list[ChainMap[str, Any]] = []
         self._attributes: set[str] = set()
         for root in roots:
             self._visit(root)
@@ -67,14 +69,17 @@ class Guards:
         while count != len(self._bindings):
             count = len(self._bindings)
             for namespace in list(self._namespaces):
-                for name in self._attributes & namespace.keys():
-                    self._bind(namespace, name)
+                for name, layer in product(self._attributes.intersection(namespace), namespace.maps):
+                    self._bind(layer, name)
 
     def hold(self) -> bool:
         for namespace, name, value in self._bindings.values():
             if namespace.get(name, _ABSENT) is not value:
                 return False
-        return not self._cells or all(cell.cell_contents is value for cell, value in self._cells)
+        for owner, name, value in self._members:  # noqa: SIM110 (this runs before every replay)
+            if getattr(owner, name) is not value:
+                return False
+        return True
 
     def _bind(self, namespace: Mapping[str, Any], name: str) -> None:
         if (id(namespace), name) not in self._bindings:
@@ -97,7 +102,9 @@ class Guards:
         elif isinstance(value, FunctionType):
             self._visit_function(value)
         elif isinstance(value, ModuleType):
-            self._namespaces.append(vars(value))
+            self._namespaces.append(ChainMap(vars(value)))
+            if value.__name__ != "toprope":  # whose own only imports lazily
+                self._bind(vars(value), "__getattr__")
         elif isinstance(value, type):
             self._visit_class(value)
         elif isinstance(value, staticmethod | classmethod | property):
@@ -110,7 +117,7 @@ class Guards:
     def _visit_function(self, function: FunctionType) -> None:
         names, attributes = _names_used(function.__code__)
         self._attributes |= attributes
-        self._namespaces.append(vars(function))
+        self._namespaces.append(ChainMap(vars(function)))
         for name in names - function.__globals__.keys():
             is_exception = isinstance(kind := getattr(builtins, name, None), type) and issubclass(kind, Exception)
             if name not in _PURE_BUILTINS and not is_exception and not name.startswith("@"):
@@ -118,24 +125,24 @@ class Guards:
         for name in names:
             self._bind(function.__globals__, name)
         try:
-            cells = [(cell, cell.cell_contents) for cell in function.__closure__ or ()]
+            cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]
         except ValueError:  # a variable that is not bound yet
             raise Doubt from None
-        self._cells += cells
+        self._members += [*cells, (function, "__code__", function.__code__)]  # notebooks reload code in place
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        self._visit((*(value for _, value in cells), *defaults))
+        self._visit((*(value for *_, value in cells), *defaults))
 
     def _visit_class(self, kind: type) -> None:
         if kind.__module__ == "builtins" and kind.__name__ not in _PURE_BUILTINS:
             raise Doubt
-        for base in kind.__mro__:
-            if base.__module__ != "builtins" and not _is_trusted(base):
-                if not base.__flags__ & _HEAP_TYPE:
-                    raise Doubt
-                self._namespaces.append(namespace := vars(base))
-                for name, member in namespace.items():
-                    if name.startswith("__") and name != "__repr__" and callable(member):  # called without being named
-                        self._bind(namespace, name)
+        bases = [base for base in kind.__mro__ if base.__module__ != "builtins" and not _is_trusted(base)]
+        if not all(base.__flags__ & _HEAP_TYPE for base in bases):
+            raise Doubt
+        self._namespaces.append(ChainMap(*map(vars, bases)))
+        for base in bases:
+            for name, member in vars(base).items():
+                if name.startswith("__") and name != "__repr__" and callable(member):  # called without being named
+                    self._bind(vars(base), name)
 
 
 def _is_trusted(value: object) -> bool:
