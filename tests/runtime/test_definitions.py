@@ -233,7 +233,8 @@ def test_scalar_and_value_dependent_inputs():
         infer_shape=lambda context: [context["shape"].numpy()],
     )
     assert operator(X, 2, [1, 2], [3, 2]).shape == (3, 2)
-    assert operator(X, Scalar(2, asc.int8), [0.5], shape := np.array([6])).shape == (6,)
+    shape = np.array([6])
+    assert operator(X, Scalar(2, asc.int8), [0.5], shape).shape == (6,)
     shape[0] = 7
     assert operator(X, 2, [0.5], toprope.to_device(shape)).shape == (7,)
     assert seen[0] == [("float32", [2]), ("int32", [1, 2]), ("int64", [3, 2])]

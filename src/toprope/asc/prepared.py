@@ -36,6 +36,7 @@ class _Region:
 class _Proof:
     """A clean launch, and the bindings that it rested on."""
 
+    key: "_Key"
     recording: Recording
     guards: Guards
     notes: tuple[str, ...]
@@ -186,7 +187,7 @@ class Bound:
         if proof is None or not proof.guards.hold():
             return False
         self._proof, self._replay = proof, proof.recording.bind(self._addresses, options.threads)
-        self._options = options
+        self._options, self._prepared.key = options, proof.key  # equal keys that are one object compare at once
         return True
 
     def _check(self, options: Options) -> None:
@@ -196,6 +197,6 @@ class Bound:
         log, launch = prepared.check(self._addresses, recording=guards is not None)
         if guards and log:
             recordings = prepared.kernel.recordings
-            recordings[self._key(options)] = _Proof(Recording(log, harmless), guards, tuple(launch.notes))
+            recordings[self._key(options)] = _Proof(prepared.key, Recording(log, harmless), guards, tuple(launch.notes))
             for key in list(recordings)[:-MAX_RECORDINGS]:
                 recordings.pop(key, None)

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,17 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_word_at = ctypes.c_size_t.from_address
-_DATA_FIELD = object.__basicsize__
+# Indexed by an array's id in words, this reads the data field of NumPy's C struct: far faster than `array.ctypes.data`.
+_data_fields = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """The address of the first element. This reads NumPy's C struct, ten times faster than `array.ctypes.data`."""
-    return _word_at(id(array) + _DATA_FIELD).value
+    """The address of the first element."""
+    return _data_fields[id(array) >> 3]  # type: ignore[no-any-return]
+
+
+def addresses_of(arrays: Iterable[NDArray[Any]]) -> list[int]:
+    return [_data_fields[id(array) >> 3] for array in arrays]
 
 
 def is_torch(value: object) -> bool:

@@ -93,35 +93,38 @@ class Allocation:
 
 
 _lock = threading.RLock()  # re-entrant: the collector can drop an allocation while another registers
-_starts: list[int] = []
+_edges: list[int] = []  # where each allocation starts, and the address after its end; an odd position is inside one
 _allocations: dict[int, weakref.ref[Allocation]] = {}
 
 
 def _register(allocation: Allocation) -> None:
     address = allocation.address
+    edges = address, address + allocation.size + 1
 
     def forget(_: object) -> None:
         with _lock:
-            del _allocations[address], _starts[bisect.bisect_left(_starts, address)]
+            del _allocations[address]
+            for edge in edges:
+                del _edges[bisect.bisect_left(_edges, edge)]
 
     with _lock:
         _allocations[address] = weakref.ref(allocation, forget)
-        bisect.insort(_starts, address)
+        for edge in edges:
+            bisect.insort(_edges, edge)
 
 
 def find_allocation(address: int) -> Allocation | None:
     """The live allocation that holds `address` or ends at it. None means host memory."""
     with _lock:
-        index = bisect.bisect_right(_starts, address)
-        allocation = _allocations[_starts[index - 1]]() if index else None
-    return allocation if allocation and address <= allocation.address + allocation.size else None
+        index = bisect.bisect(_edges, address)
+        return _allocations[_edges[index - 1]]() if index & 1 else None
 
 
 def allocations_among(addresses: Sequence[int]) -> list[tuple[int, Allocation, int]]:
     """For each address in device memory: its index, its allocation and its offset there."""
     found = []
-    if _starts:
+    with _lock:
         for index, address in enumerate(addresses):
-            if address >= _starts[0] and (allocation := find_allocation(address)):
+            if bisect.bisect(_edges, address) & 1 and (allocation := find_allocation(address)):
                 found.append((index, allocation, address - allocation.address))
     return found

@@ -5,18 +5,25 @@ import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from toprope.dtypes import as_dtype, bfloat16
-from toprope.engine.hostdata import address_of, array_of, is_torch
+from toprope.engine.hostdata import addresses_of, array_of, is_torch
 from toprope.runtime.definitions import REQUIRED, Attr, Input, OpDef, Parameter, each
 from toprope.runtime.inference import Constant, constant
 from toprope.runtime.status import Status, invalid, refusal
 from toprope.runtime.tensors import Scalar, Tensor, as_tensor
 
 Call = tuple[list[Any], dict[str, Any], list[Any]]  # inputs, attributes and outputs
+
+_ARRAY_LAYOUT = attrgetter("dtype", "shape", "strides", "flags.writeable")
+_TORCH_LAYOUT = attrgetter("dtype", "shape", "is_cpu")
+_TENSOR_LAYOUT = attrgetter("dtype", "shape", "strides", "offset", "format", "storage_shape", "writable")
 
 
 class Signature:
@@ -160,48 +167,49 @@ class Description:
         self.value_bytes = 0
 
     def add(self, values: Iterable[Any]) -> None:
-        key, addresses = self.key, self.addresses
-        for value in values:
-            if type(value) is np.ndarray:
-                key += value.dtype, value.shape, value.strides, value.flags.writeable
-                addresses.append(address_of(value))
-            elif value is None:
-                key.append(None)
-                addresses.append(0)
-            elif is_torch(value) and value.is_cpu and not (value.is_sparse or value.is_neg()):
-                key += value.dtype, value.shape, value.stride()
-                addresses.append(value.data_ptr())
-                self.has_torch = True
-            elif type(value) is tuple:
-                key += tuple, len(value)
-                self.add(value)
+        # This is most of a small call's time, so it takes each run of like values in bulk.
+        for kind, group in groupby(values, type):
+            run = list(group)
+            if kind is np.ndarray:
+                self.key += map(_ARRAY_LAYOUT, run)
+                self.addresses += addresses_of(run)
+            elif kind is NoneType:
+                self.key += run
+                self.addresses += [0] * len(run)
+            elif is_torch(run[0]):
+                self._add_torch(kind, run)
             else:
-                self._add_other(value)
+                for value in run:
+                    self._add_other(value)
+
+    def _add_torch(self, kind: Any, run: list[Any]) -> None:
+        self.has_torch = True
+        try:
+            self.addresses += map(kind.data_ptr, run)
+            self.key += map(_TORCH_LAYOUT, run)
+            self.key.append(all(map(kind.is_contiguous, run)) or tuple(map(kind.stride, run)))
+            self.key.append(any(map(kind.is_neg, run)))
+        except RuntimeError:
+            self.key.append(kind)  # no plan has this key, and making one names the argument
 
     def _add_other(self, value: Any) -> None:
-        address = 0
-        if isinstance(value, Scalar | list):
-            self.key.append(text := repr(value))  # unlike ==, this tells 0.0 from -0.0 and 1 from True
-            self.value_bytes += 8 * text.count("Scalar")
+        if type(value) is tuple:
+            self.key += tuple, len(value)
+            self.add(value)
+        elif isinstance(value, Scalar | list):
+            self.key.append(repr(value))  # unlike ==, this tells 0.0 from -0.0 and 1 from True
+            self.addresses.append(0)
+            self.value_bytes += 8 * len(value) if isinstance(value, list) else 8
         elif isinstance(value, Tensor) and isinstance(value.storage, Constant):
             self.key += value.dtype, value.shape, value.numpy().tobytes()
+            self.addresses.append(0)
             self.value_bytes += value.nbytes
         elif isinstance(value, Tensor):
-            self.key += (
-                Tensor,
-                value.dtype,
-                value.shape,
-                value.strides,
-                value.offset,
-                value.format,
-                value.storage_shape,
-                value.writable,
-            )
-            address, self.needs_executor = value.address, True
+            self.key.append(_TENSOR_LAYOUT(value))
+            self.addresses.append(value.address)
+            self.needs_executor = True
         else:
             try:
-                return self.add([np.asarray(array_of(value))])
+                self.add([np.asarray(array_of(value))])
             except (TypeError, BufferError, RuntimeError):
-                self.key.append(type(value))  # no plan has this key, and making one names the argument
-        self.addresses.append(address)
-        return None
+                self.key.append(type(value))

@@ -278,6 +278,9 @@ class Builder:
                 base, shift = places[storage]
                 name = slots[base].name if base < len(slots) else span.name
                 touched[base] = _joined(touched.get(base), span._replace(address=span.address + shift, name=name))
+        for base, slot in enumerate(slots):
+            if base in touched and slot.tensor and not slot.tensor.is_contiguous:
+                touched[base] = touched[base]._replace(role=Role.UNKNOWN)  # views that interleave do not clash
         buffers = _lifetimes(launches, self._intermediates)
         layout = _place(buffers, strategy) if composite else _line_up(buffers, launches)
         workspace = len(slots) + len(captured)

@@ -38,7 +38,7 @@ class Executor:
         self._ended: Site | None = None
         self._launches: list[Launch] | None = None  # bound to the addresses, the workspace and the count of frees below
         self._workspace: tuple[Any, int | None, int] = (None, None, -1)
-        self._spans: list[Span] = []
+        self._workspace_address = 0
         self._held: list[object] = []
         self._bases = [0] * (len(plan.slots) + len(plan.captured))
         self._owners: list[object] = [None] * len(self._bases)  # an array for host memory
@@ -77,14 +77,14 @@ class Executor:
         """
         if self._ended:
             self._check_alive()
-        for base, (storage, offset) in self._descriptors.items():
+        for base, (storage, offset) in self._descriptors.items() if self._descriptors else ():
             if self._bases[base] != storage.address + offset:
                 self._bases[base], self._owners[base], self._launches = storage.address + offset, storage.owner, None
         known, known_size, frees = self._workspace
         if self._launches is None or workspace is not known or size != known_size or frees != device.frees:
             self._bind(workspace, size)
         if stream or streams.busy:
-            streams.submit(stream, self.plan.name, self._spans)
+            streams.submit(stream, self.plan.name, self._spans())
         if self._torch_outputs:
             note_written(list(self._torch_outputs.values()))
         launches: Any = self._launches
@@ -132,31 +132,34 @@ class Executor:
         )
 
     def _bind(self, workspace: Any, size: int | None) -> None:
-        frees, plan = device.frees, self.plan
-        spans, held = [], []
+        frees, plan, held = device.frees, self.plan, []
         for base, span in plan.touched.items():
-            layout = plan.slots[base].tensor if base < len(plan.slots) else None
-            role = Role.UNKNOWN if layout and not layout.is_contiguous else span.role  # interleaved views do not clash
-            spans.append(span._replace(address=self._bases[base] + span.address, role=role))
             if not isinstance(self._owners[base], np.ndarray):
+                name = f"{plan.name}: {span.name}"
                 if not self._bases[base]:
-                    raise refusal(
-                        Status.PARAM_NULLPTR, f"{plan.name}: {span.name} has no address", self._made("prepared here")
-                    )
-                held.append(device.locate(spans[-1]._replace(name=f"{plan.name}: {span.name}")))
+                    raise refusal(Status.PARAM_NULLPTR, f"{name} has no address", self._made("prepared here"))
+                held.append(device.locate(Span(self._bases[base] + span.address, span.size, name=name)))
         start = 0
         if plan.workspace_size or (size and workspace is None):
-            scratch, owner = self._check_workspace(workspace, size)
-            for span in spans:
-                if span.address < scratch.address + scratch.size and scratch.address < span.address + span.size:
-                    raise refusal(
-                        Status.PARAM_INVALID, f"{plan.name}: the workspace overlaps {span.name}", kind="aclnn-workspace"
-                    )
-            start, spans, held = scratch.address, [*spans, scratch], [*held, owner]
+            start, owner = self._check_workspace(workspace, size)
+            held.append(owner)
+            for base, span in plan.touched.items():
+                if -plan.workspace_size < start - (self._bases[base] + span.address) < span.size:
+                    message = f"{plan.name}: the workspace overlaps {span.name}"
+                    raise refusal(Status.PARAM_INVALID, message, kind="aclnn-workspace")
+        self._workspace_address, self._held = start, held
+        self._workspace = (
+            workspace,
+            size,
+            frees if plan.proven else -1,
+        )  # the first run takes more care than later ones
         self._launches = plan.bind([*self._bases, start])
-        self._workspace, self._spans, self._held = (workspace, size, frees), spans, held
 
-    def _check_workspace(self, workspace: Any, size: int | None) -> tuple[Span, Any]:
+    def _spans(self) -> list[Span]:
+        spans = [span._replace(address=self._bases[base] + span.address) for base, span in self.plan.touched.items()]
+        return [*spans, Span(self._workspace_address, self.workspace_size, role=Role.WORKSPACE, name="its workspace")]
+
+    def _check_workspace(self, workspace: Any, size: int | None) -> tuple[int, object]:
         name, needed, kind = f"the workspace of {self.plan.name}", self.workspace_size, "aclnn-workspace"
         asked = self._made(f"asked for {needed:,} bytes")
         owner = None
@@ -175,9 +178,7 @@ class Executor:
             raise refusal(Status.PARAM_INVALID, f"{name} has {size:,} bytes, but needs {needed:,}", asked, kind=kind)
         span = Span(workspace, needed, uint8, Role.WORKSPACE, name)
         _check_alignment(workspace, name, kind)
-        return span._replace(name="its workspace"), owner if isinstance(owner, np.ndarray) else device.locate(
-            span, kind=kind
-        )
+        return workspace, owner if isinstance(owner, np.ndarray) else device.locate(span, kind=kind)
 
     def set_tensor_addr(self, index: int, data: Any) -> None:
         """Move a tensor. The index counts all inputs and then all outputs, with each member of a list."""
@@ -217,7 +218,7 @@ class Executor:
         if data is None:
             raise refusal(Status.INNER_NULLPTR, f"{name} cannot be refreshed with None")
         moved = [base] if twin is None else [base, twin]
-        is_written = any(moved[-1] in slots for slots in self.plan.outputs)
+        is_written = bool(self.plan.outputs) and moved[-1] >= self.plan.outputs[0].start
         if isinstance(data, int | np.integer):
             start, first, owner = int(data), int(data) + layout.offset_bytes, None
         else:

@@ -1,9 +1,10 @@
 """Callable operators, and the registry that holds them by name."""
 
 import difflib
+import functools
 import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from toprope import sessions
-from toprope.engine.hostdata import is_torch, note_written
+from toprope.engine.hostdata import address_of, array_of, is_torch, note_written
 from toprope.errors import UsageError
 from toprope.runtime import plan_cache, streams
 from toprope.runtime.arguments import Call, Description, Signature
@@ -21,9 +22,10 @@ from toprope.runtime.device import Memory
 from toprope.runtime.executor import Executor
 from toprope.runtime.inference import Constant, blank, check_call, infer_outputs, tile
 from toprope.runtime.planner import check_strategy
-from toprope.runtime.plans import Plan, Slot
+from toprope.runtime.plans import Launch, Plan, Slot
 from toprope.runtime.tensors import Storage, Tensor, empty
 
+_SMALL_CALL_BYTES = 1 << 20
 _SPARE_WORKSPACE_BYTES = 64 << 20
 _spare_workspaces: list[Memory] = []  # one-call runs reuse these, since new memory has to be poisoned
 
@@ -61,18 +63,7 @@ class Operator:
         if description.needs_executor or streams.busy or not plan.self_contained:
             results = _executor(plan, call).run(spare and spare.address)
         else:
-            bases, outputs = description.addresses, call[2]
-            if description.has_torch and (given := [value for value in _flat(outputs) if is_torch(value)]):
-                note_written(given)
-            if plan.allocates:
-                del bases[plan.outputs[0].start :]
-                outputs = _allocate(plan, call)
-                description.add(outputs)
-            bases += [storage.address for storage in plan.captured]
-            bases.append(spare.address if spare else 0)
-            for launch in plan.bind(bases):
-                launch()
-            results = outputs[0] if len(outputs) == 1 else tuple(outputs)
+            results = _run_on_host(plan, description, call[2], spare.address if spare else 0)
         if spare and spare.size <= _SPARE_WORKSPACE_BYTES:
             _spare_workspaces.append(spare)
         return results
@@ -107,15 +98,11 @@ class Operator:
 
     def _plan(self, call: Call, strategy: str, has_out: bool) -> tuple[Plan, Description]:
         inputs, attrs, outputs = call
-        description = Description(
-            self._identity, sessions.current.options.chip.name, strategy, has_out, (attrs and repr(attrs)) or ""
-        )
+        chip = sessions.current.options.chip.name
+        description = Description(self._identity, chip, strategy, has_out, repr(attrs) if attrs else "")
         description.add(inputs + outputs)
-        entry = (
-            (plan_cache.entry_of_composite if self.definition.compose else plan_cache.entry)(tuple(description.key))
-            if description.value_bytes <= plan_cache.MAX_KEY_BYTES
-            else []
-        )
+        find = plan_cache.entry_of_composite if self.definition.compose else plan_cache.entry
+        entry = find(tuple(description.key)) if description.value_bytes <= plan_cache.MAX_KEY_BYTES else []
         if entry:
             return entry[0], description
         plan = self._build(call, strategy, has_out)
@@ -148,10 +135,12 @@ class Operator:
             for one, slots in zip(definition.inputs, input_ranges, strict=True)
             if one.version <= self.signature.version
         )
+        plan.overwrites = any(given is not None for given in outputs)
         plan.outputs, plan.results = tuple(output_ranges), tuple(results)
-        plan.allocates = any(
-            given is None and result is not None for given, result in zip(outputs, results, strict=True)
-        )
+        if any(given is None and result is not None for given, result in zip(outputs, results, strict=True)):
+            model = next((value for slot, value in zip(slots, _flat(call[0]), strict=False) if slot.tensor), None)
+            missing = (result if given is None else None for given, result in zip(outputs, results, strict=True))
+            plan.makers = tuple(None if result is None else _maker(result, model) for result in missing)
         return plan
 
     def __repr__(self) -> str:
@@ -180,33 +169,63 @@ def _flat(values: Sequence[Any]) -> list[Any]:
 
 
 def _executor(plan: Plan, call: Call) -> Executor:
-    outputs = _allocate(plan, call) if plan.allocates else call[2]
+    outputs = _completed(plan, call[2]) if plan.makers else call[2]
     return Executor(plan, _flat(call[0] + outputs), outputs[0] if len(outputs) == 1 else tuple(outputs))
 
 
-def _allocate(plan: Plan, call: Call) -> list[Any]:
-    """The outputs, with new ones of the same kind as the caller's first tensor."""
-    inputs, _, outputs = call
-    model = (
-        inputs[0]
-        if inputs and type(inputs[0]) is np.ndarray
-        else next((value for slot, value in zip(plan.slots, _flat(inputs), strict=False) if slot.tensor), None)
-    )
-    new = _new_torch if is_torch(model) else _new_device if isinstance(model, Tensor) else _new_numpy
-    return [each(result, new) if given is None else given for given, result in zip(outputs, plan.results, strict=True)]
+def _run_on_host(plan: Plan, description: Description, outputs: list[Any], workspace: int) -> Any:
+    """Phase two without an executor: host arrays need none of its checks."""
+    bases = description.addresses
+    if description.has_torch and plan.overwrites:
+        note_written([value for value in _flat(outputs) if is_torch(value)])
+    if plan.makers:
+        outputs = _completed(plan, outputs)
+        bases[plan.outputs[0].start :] = _addresses(outputs)
+    for storage in plan.captured:
+        bases.append(storage.address)
+    bases.append(workspace)
+    is_small = plan.proven and plan.total_bytes <= _SMALL_CALL_BYTES
+    for launch in _recent_binding(plan, *bases) if is_small else plan.bind(bases):
+        launch()
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _new_numpy(layout: Tensor) -> Any:
-    return np.empty(layout.shape, layout.dtype.numpy)
+@functools.lru_cache(32)
+def _recent_binding(plan: Plan, *bases: int) -> list[Launch]:
+    """Allocators hand a loop the same few addresses again and again, and binding costs more than a small launch."""
+    return plan.bind(bases)
 
 
-def _new_torch(layout: Tensor) -> Any:
-    torch = sys.modules["torch"]
-    return torch.empty(layout.shape, dtype=getattr(torch, layout.dtype.name), device="cpu")
+def _addresses(values: Sequence[Any]) -> list[int]:
+    addresses: list[int] = []
+    for value in values:
+        if type(value) is np.ndarray:
+            addresses.append(address_of(value))
+        elif type(value) is tuple:
+            addresses += _addresses(value)
+        elif hasattr(value, "data_ptr"):
+            addresses.append(value.data_ptr())
+        else:
+            addresses.append(0 if value is None else address_of(array_of(value)))
+    return addresses
 
 
-def _new_device(layout: Tensor) -> Any:
-    return replace(empty(layout.shape, layout.dtype), format=layout.format)
+def _completed(plan: Plan, outputs: list[Any]) -> list[Any]:
+    return [make() if make else outputs[index] for index, make in enumerate(plan.makers)]
+
+
+def _maker(layout: Any, model: Any) -> Callable[[], Any]:
+    """What makes an output of the same kind as `model`, the caller's first tensor."""
+    if isinstance(layout, tuple):
+        makers = [_maker(member, model) for member in layout]
+        return lambda: tuple(make() for make in makers)
+    if isinstance(model, Tensor):
+        return lambda: replace(empty(layout.shape, layout.dtype), format=layout.format)
+    if is_torch(model):
+        torch = sys.modules["torch"]
+        new_empty = torch.empty(0, dtype=getattr(torch, layout.dtype.name), device="cpu").new_empty
+        return functools.partial(new_empty, *layout.shape or [()])  # spread lengths parse in half the time
+    return functools.partial(np.empty, layout.shape, layout.dtype.numpy)
 
 
 def _take_workspace(size: int) -> Memory:

@@ -75,10 +75,12 @@ class Plan:
     inputs: tuple[range, ...] = ()  # the slots of each declared parameter
     outputs: tuple[range, ...] = ()
     results: tuple[Argument, ...] = ()  # the layout of each declared output
-    allocates: bool = False  # some of those were not given
+    makers: tuple[Callable[[], Any] | None, ...] = ()  # of the outputs that were not given; empty if all were
+    overwrites: bool = False  # some output was given
     proven: bool = False  # it has run once
 
     def __post_init__(self) -> None:
+        self.total_bytes = self.workspace_size + sum(span.size for span in self.touched.values())
         self.self_contained = not self.reports and all(isinstance(one, Constant) for one in self.captured)
 
     def bind(self, bases: Sequence[int]) -> list[Launch]:
@@ -92,7 +94,7 @@ class Plan:
         launches: list[Launch] = []
         for step in self.steps:
             # What an earlier owner left in a buffer must not pass for its contents.
-            launches += [partial(self._forget, bases[-1] + offset, size) for offset, size in step.fresh]
+            launches += [partial(device.mark, bases[-1] + offset, size, defined=False) for offset, size in step.fresh]
             launches.append(step.prepared.bind([bases[base] + offset for base, offset in step.operands]))
         return [*launches, *last, partial(setattr, self, "proven", True)]
 
@@ -115,10 +117,6 @@ class Plan:
                 trim(report.output, report.output)
             return None
         return trim(self.results[0] if len(self.results) == 1 else self.results, outputs)
-
-    def _forget(self, address: int, size: int) -> None:
-        if not self.proven:
-            device.mark(address, size, defined=False)
 
     def _staged(self, bases: Sequence[int]) -> tuple[list[int], list[Launch]]:
         """Put the final copy back for each direct output that shares bytes with another tensor."""

@@ -1,5 +1,6 @@
 """Tensors: views, with strides and an offset, of storage on the device or the host."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -54,8 +55,17 @@ def as_shape(shape: ShapeLike) -> Shape:
     return lengths
 
 
+@functools.lru_cache(256)
 def row_major(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.lru_cache(256)
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    spans = [stride * (length - 1) for length, stride in zip(shape, strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + 1
 
 
 @dataclass(eq=False, slots=True)
@@ -137,12 +147,8 @@ class Tensor:
     @property
     def reach(self) -> tuple[int, int]:
         """The bytes that the view may touch, as (first, end) counted from the first element."""
-        if 0 in self.shape:
-            return 0, 0
-        first, end = 0, 1
-        for length, stride in zip(self.shape, self.strides, strict=True):
-            first, end = first + min(stride, 0) * (length - 1), end + max(stride, 0) * (length - 1)
-        if self.storage_shape and self.format in _BLOCKED_FORMATS:  # these are padded beyond their shape
+        first, end = _reach(self.shape, self.strides)
+        if end and self.storage_shape and self.format in _BLOCKED_FORMATS:  # these are padded beyond their shape
             end = math.prod(self.storage_shape) - self.offset
         return first * self.dtype.bits // 8, -(-end * self.dtype.bits // 8)
 
