@@ -14,7 +14,7 @@ from toprope.cxx.declarations import split_list
 
 _RAW = r'R"(?P<fence>\w*)\((?s:.*?)\)(?P=fence)"'
 _OPAQUE = rf"""^\#.*|(?:u8|[uUL])?{_RAW}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'|\d[\w']*"""
-_TOKEN = re.compile(rf"{_OPAQUE}|operator\s*<<|\w+|<<<|>>>(?=\s*\()|[(){{}};]", re.MULTILINE)
+_TOKEN = re.compile(rf"{_OPAQUE}|operator\s*<<|\w+|<<<|>>>(?=(?:\s|#.*\n)*\()|[(){{}};]", re.MULTILINE)
 _CANDIDATE = re.compile(rf"{_RAW}|<<<|toprope_global")
 _LAYOUT = re.compile(r"\n(?:#.*\n)*")  # a line break, with the preprocessor's line markers
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)|\[\[.*?]]")
@@ -65,8 +65,10 @@ def _one_line(text: str) -> str:
 
 def _launch(text: str, start: int) -> Iterator[Edit]:
     # Anything malformed stays as it is, for the compiler to report.
-    end = _next(text, start + 3, ">>>", ";")
-    if end >= 0 and text[end] == ">" and (closing := _next(text, text.index("(", end) + 1, ")")) >= 0:
+    end, following = -1, start
+    while (following := _next(text, following + 3, ">>>", "<<<", ";")) >= 0 and text[following] == ">":
+        end = following  # an earlier one closes template arguments
+    if end >= 0 and (closing := _next(text, _next(text, end, "(") + 1, ")")) >= 0:
         configuration = text[start + 3 : end]
         yield start, end + 3, "".join(_LAYOUT.findall(configuration))
         yield closing + 1, closing + 1, f", ::toprope::launch({_one_line(configuration)})"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "toprope/buffers.h"
-#include "toprope/calls.h"
+#include "toprope/internals.h"
 
 constexpr int32_t g_coreType = AscendC::AIV;
 #define ASCEND_IS_AIV constexpr(true)
@@ -83,18 +83,11 @@ inline float Cast(const bfloat16_t& value) { return value; }
 inline bfloat16_t Cast(const float& value) { return value; }
 template <typename T, typename U, RoundMode mode> TOPROPE_INLINE U Cast(T value) { return ScalarCast<T, U, mode>(value); }
 
-template <typename T> TOPROPE_INLINE T ReadGmByPassDCache(T* address)
-{
-    GlobalTensor<T> tensor;
-    tensor.SetGlobalBuffer(address);
-    return tensor.GetValue(0);
-}
+template <typename T> TOPROPE_INLINE T ReadGmByPassDCache(T* address) { return toprope::global_at(address).GetValue(0); }
 template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprope::Same<T> value)
 {
-    GlobalTensor<T> tensor;
-    tensor.SetGlobalBuffer(address);
-    tensor.SetValue(0, value);
-    DataCacheCleanAndInvalid<T, CacheLine::SINGLE_CACHE_LINE>(tensor);
+    toprope::global_at(address).SetValue(0, value);
+    DataCacheCleanAndInvalid<T, CacheLine::SINGLE_CACHE_LINE>(toprope::global_at(address));
 }
 
 template <typename... Args> TOPROPE_INLINE void printf(const char* format, const Args&... args)

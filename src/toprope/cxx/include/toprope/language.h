@@ -11,9 +11,9 @@
 
 // rewriting.py reads these attributes, and the compiler ignores them.
 #define __global__ __attribute__((toprope_global))
-#define __aicpu__ __attribute__((toprope_core(toprope::AICPU)))
-#define __cube__ __attribute__((toprope_core(toprope::CUBE)))
-#define __mix__(cubes, vectors) __attribute__((toprope_core(toprope::mix(cubes, vectors))))
+#define __aicpu__ __attribute__((toprope_core(::toprope::AICPU)))
+#define __cube__ __attribute__((toprope_core(::toprope::CUBE)))
+#define __mix__(cubes, vectors) __attribute__((toprope_core(::toprope::mix(cubes, vectors))))
 #define KERNEL_TASK_TYPE_DEFAULT(type) __attribute__((toprope_core(type)))
 #define KERNEL_TASK_TYPE(key, type) __attribute__((toprope_core(type, TILING_KEY_IS(key))))
 
