@@ -91,11 +91,16 @@ def test_a_crash_keeps_earlier_findings_and_launches():
     session = run("crash", profile=True)
     assert summary(session) == [("race", "load", "multiply"), ("crash", "crash", "crash-caller")]
     assert session.status == 128 + signal.SIGSEGV
-    assert [(launch.kernel, launch.cores, launch.trace is not None) for launch in session.launches] == [("scale", 1, True)]
+    assert [(launch.kernel, launch.cores, launch.trace is not None) for launch in session.launches] == [
+        ("scale", 1, True)
+    ]
 
 
 def test_a_crash_in_a_kernel_keeps_the_findings_of_its_launch():
-    assert [found[:2] for found in summary(run("stack"))] == [("integer-overflow", "before-crash"), ("crash", "descend")]
+    assert [found[:2] for found in summary(run("stack"))] == [
+        ("integer-overflow", "before-crash"),
+        ("crash", "descend"),
+    ]
 
 
 def test_a_failed_assertion_on_the_host_is_a_crash(capfd):

@@ -15,7 +15,7 @@ GLOBAL = "__attribute__((toprope_global))"
         ("k<<<8, 0, s>>>(x, f(y));", "k(x, f(y)), ::toprope::launch(8, 0, s);"),
         ("k<A<B<int>>><<<n >> 1>>>();", "k<A<B<int>>>(), ::toprope::launch(n >> 1);"),
         ("k<<<size<A<B<int>>>(), s>>>(x);", "k(x), ::toprope::launch(size<A<B<int>>>(), s);"),
-        ('k<<<1>>>(")", \'(\');', 'k(")", \'(\'), ::toprope::launch(1);'),
+        ("k<<<1>>>(\")\", '(');", "k(\")\", '('), ::toprope::launch(1);"),
     ],
 )
 def test_a_launch_follows_its_call(source, expected):
@@ -38,11 +38,14 @@ def test_other_text_stays(source):
 
 
 def test_a_kernel_hands_over_its_named_parameters():
-    rewritten = rewrite(f"{GLOBAL} void k(const float* __restrict x, unsigned int, Box<int, 2> box = {{}}, T... rest) {{}}")
+    rewritten = rewrite(
+        f"{GLOBAL} void k(const float* __restrict x, unsigned int, Box<int, 2> box = {{}}, T... rest) {{}}"
+    )
     assert rewritten.endswith(', {{"x", x}, {"box", box}, {"rest", rest}...}); }')
 
 
-WORDS = f"template < int N > {GLOBAL} void k ( int * x , int y ) {{ a ; }} void f ( ) {{ k < 1 > <<< 2 , 0 , s >>> ( p , q ) ; z ; }}"
+WORDS = f"""template < int N > {GLOBAL} void k ( int * x , int y ) {{ a ; }}
+    void f ( ) {{ k < 1 > <<< 2 , 0 , s >>> ( p , q ) ; z ; }}"""
 
 
 @settings(derandomize=True, max_examples=50)

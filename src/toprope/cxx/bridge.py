@@ -33,7 +33,9 @@ def runtime_library() -> Path:
     from toprope.cxx.headers import include_dir
 
     sources = sorted(Path(__file__).with_name("native").glob("*.cpp"))
-    return build_library([Unit(source, include_dirs=[include_dir()], flags=["-O2"]) for source in sources])
+    return build_library(
+        [Unit(source, include_dirs=[include_dir()], flags=["-O2", "-fno-semantic-interposition"]) for source in sources]
+    )
 
 
 @cache
