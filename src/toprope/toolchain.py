@@ -159,8 +159,9 @@ def _preprocess(
     with tempfile.TemporaryDirectory() as scratch:
         rules, mirror = Path(scratch, "rules"), f"{scratch}/mirror"
 
-        def expand(root: str) -> str:
-            search = [f"-iquote{root}{source.parent}", *(f"-I{root}{directory}" for directory in directories)]
+        def expand(*roots: str) -> str:
+            search = [f"-iquote{root}{source.parent}" for root in roots]
+            search += [f"-I{root}{directory}" for directory in directories for root in roots]
             command = [*flags, *search, "-x", "c++", "-E", "-", "-MMD", "-MF", str(rules)]
             return _run(command, failure, f"{text}\n", scratch)
 
@@ -173,7 +174,7 @@ def _preprocess(
                 copy = Path(f"{mirror}{header}")
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_text(read_source(header), encoding="utf-8", newline="")
-            expanded = expand(mirror).replace(mirror, "")
+            expanded = expand(mirror, "").replace(mirror, "")
         return expanded, headers
 
 

@@ -36,7 +36,8 @@ header.text("template <> inline constexpr int toprope::dtype_code<float> = 0;")
 header.enum(Colour)
 header.struct("Box", Box, "bool isOpen = true; int64_t innerSize; uint16_t sides[3]", required=0)
 header.function(
-    "template <typename dtype, bool fast = false> void Paint(dtype shade, Colour colour, int, [Box box], [const char* note])",
+    "template <typename dtype, bool fast = false> void Paint(dtype shade, Colour colour, int, "
+    "[Box box], [const char* note])",
     lambda **arguments: probe.calls.append(arguments),
 )
 header.function(
@@ -54,7 +55,8 @@ struct Node : Object { int64_t value() const { return get("value"); } };
 static bool keep = [] {
     auto keep = [](const char* name, auto function) { toprope::call("probe.keep", name, +function); };
     keep("values", [](Object take) {
-        return take(-1, ~0ull, 0.5f, true, "text", std::string("算子"), nullptr, std::vector<std::vector<int>>{{1}, {2, 3}});
+        return take(-1, ~0ull, 0.5f, true, "text", std::string("算子"), nullptr,
+                    std::vector<std::vector<int>>{{1}, {2, 3}});
     });
     keep("join", [](std::vector<std::string> words, int count) { return words[0] + words[1] + std::to_string(count); });
     keep("node", [](const Node* node) { node->set("value", node->value() + 1); return node; });

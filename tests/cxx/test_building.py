@@ -13,7 +13,7 @@ from toprope.cxx import run_program
 
 PROGRAM = """#include "kernel_operator.h"
 #include "常量.h"
-// 这行注释以一个特殊的汉字结尾：昞
+// 这行注释以一个特殊的汉字结尾 昞
 __global__ __vector__ void square(int value)
 {
     int result = value * FACTOR * N;  // 溢出

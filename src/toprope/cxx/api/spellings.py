@@ -4,8 +4,8 @@ _VECTOR = """bilinearinterpolation binary binary_scalar brcb cmpsel createvecind
     reduce ternary_scalar transpose unary vconv"""
 _INTERFACES = """atomic block_sync cache common data_copy determine_compute_sync dump_tensor list_tensor mm fixpipe
     proposal scalar set_atomic sys_var utils"""
-_PARTS = """basic_intf vec_intf operator_intf operator_tensor_trait prof_trace_intf common event log macros struct_binary
-    struct_unary tensor tpipe type utils"""
+_PARTS = """basic_intf vec_intf operator_intf operator_tensor_trait prof_trace_intf common event log macros
+    struct_binary struct_unary tensor tpipe type utils"""
 _MATH = """acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum digamma erf erfc exp floor fmod frac lgamma
     log power round sign sin sinh tan tanh trunc xor"""
 _LIBRARIES = "gelu reduce sigmoid silu softmax sort swish"
