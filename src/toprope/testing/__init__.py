@@ -1,0 +1,1 @@
+"""Sweeps, tuning and templates: the work behind `toprope test`, `tune` and `new`."""
