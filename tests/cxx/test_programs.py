@@ -63,6 +63,7 @@ def test_a_correct_program_gives_its_values_and_no_findings(args, output, capfd)
         (["arithmetic", 5, 0], ("divide-by-zero", "divide")),
         (["arithmetic", 5, 1], ("assertion", "assert")),
         (["freed"], ("use-after-free", "launch", "free", "allocate")),
+        (["host-access", 63], ("host-access", "host-access", "allocate")),
         (["early"], ("stream-race", "read-back", "launch")),
         (["short"], ("unwritten-output", "read-back")),
     ],

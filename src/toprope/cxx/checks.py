@@ -1,10 +1,12 @@
-"""What the C++ side of a running kernel reports: assertions, arithmetic, and the end of the launch."""
+"""What compiled code reports by itself: assertions, arithmetic, stray pointers and the end of a launch."""
 
 import ctypes
 import os
 import sys
+from dataclasses import replace
 from typing import Any, NoReturn
 
+from toprope import sessions
 from toprope.asc.debug import formatted
 from toprope.cxx import bridge
 from toprope.cxx.sites import site_of
@@ -12,6 +14,8 @@ from toprope.engine.core.records import TPosition
 from toprope.engine.launch import active_launch
 from toprope.engine.machine import LaunchStopped
 from toprope.errors import UnsupportedError
+from toprope.findings import Finding
+from toprope.runtime import device
 
 
 def stop() -> NoReturn:
@@ -53,6 +57,15 @@ def fail(caller: int, condition: str, template: str, *values: Any) -> None:
         os.abort()
     active_launch().report("assertion", message, site_of(caller))
     stop()
+
+
+def host_access(caller: int, address: int, writes: bool) -> None:
+    memory = device.memory_at(address)
+    assert memory
+    device.mark(memory.address, memory.size * writes)  # what follows from this fault is no news
+    message = f"host code {'writes' if writes else 'reads'} device memory through a pointer, which faults on a device"
+    sites = replace(site_of(caller), note="here"), memory.made("allocated here")
+    sessions.current.report([Finding("host-access", "error", message, sites, "copy the data with aclrtMemcpy")])
 
 
 def overflow(caller: int, symbol: str, description: int, left: int, right: int) -> None:

@@ -247,11 +247,19 @@ class Header:
         self.text(f"enum {'class ' if prefix is None else ''}{name} : int {{ {listed} }};")
 
     def struct(
-        self, name: str, make: Callable[..., Any], fields: str, *, required: int | None = None, body: str = ""
+        self,
+        name: str,
+        make: Callable[..., Any],
+        fields: str,
+        *,
+        required: int | None = None,
+        body: str = "",
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
         """A struct of `fields` ("uint8_t repeatTime = 1, stride; ..."), which arrives as `make(repeat_time=...)`.
 
-        A field written with a leading `_` stays in C++. The constructor takes the fields in order, and needs the first
+        A field written with a leading `_` stays in C++, and `aliases` gives fields second names.
+        The constructor takes the fields in order, and needs the first
         `required` of them, or all. With `required=0` the struct is an aggregate instead.
         """
         members = []
@@ -269,7 +277,8 @@ class Header:
                 taken.append(f"const {item.type} {field}_[]")
                 kept.append(f"for (int index = 0; index < {item.length}; ++index) {field}[index] = {field}_[index];")
             else:
-                lines.append(f"{item.type} {field} = {default};")
+                member, alias = f"{item.type} {field} = {default};", (aliases or {}).get(field)
+                lines.append(f"union {{ {member} {item.type} {alias}; }};" if alias else member)
                 taken.append(f"{item.type} {field}_" + (f" = {default}" if required and position >= required else ""))
                 kept.append(f"{field} = {field}_;")
         CODECS[name] = codecs.record(make, layout)

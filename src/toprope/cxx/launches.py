@@ -18,6 +18,7 @@ from toprope.errors import UnsupportedError
 from toprope.native.language import Struct
 
 AICPU, CUBE, MIXED = -1, 0, 256  # as in language.h
+_ROLES: dict[int, Role] = {GmUse.READ: Role.INPUT, GmUse.WRITE: Role.OUTPUT}
 
 
 class _Argument(ctypes.Structure):
@@ -48,18 +49,18 @@ class Call:
     pointers: dict[str, int]
 
     def run(self, blocks: int, spans: Sequence[Span], *, auto_sync: bool = True, workspace: int = 0) -> list[Span]:
-        """Returns the memory that the kernel may use, and which of it is surely read or written."""
+        """Returns the memory that the kernel used."""
         if self.cores == CUBE:
             raise UnsupportedError(f"kernel {self.name} runs on the cube unit, which is not modelled")
         ratio = self.cores % MIXED
 
-        unfinished, used = set(range(blocks * ratio)), list(spans)
+        unfinished, used = set(range(blocks * ratio)), list[Span]()
 
         def run_block(index: int) -> None:
             self._enter(LIBRARY.address(issue.issue), ADDRESS, launch.core.ub, index, blocks, ratio, workspace)
             unfinished.remove(index)
             if not unfinished:
-                used.extend(_dense_uses(launch))
+                used.extend(_uses(launch))
 
         launch = Launch(self.name, blocks * ratio, spans, run_block, auto_sync=auto_sync, native_site=lazy_site)
         if self.cores & MIXED:
@@ -79,17 +80,16 @@ class Call:
             bridge.runtime().toprope_leave_block()
 
 
-def _dense_uses(launch: Launch) -> Iterator[Span]:
+def _uses(launch: Launch) -> Iterator[Span]:
+    """A range with gaps has no role, since other work may use the gaps."""
     accesses = rows(machine.gm_accesses, GmAccess)
-    starts, sizes, counts, regions = (accesses[name] for name in ("start", "size", "count", "region"))
-    ends = starts + (counts - 1) * accesses["stride"] + sizes
-    for use, role in ((GmUse.READ, Role.INPUT), (GmUse.WRITE, Role.OUTPUT)):
-        owners = np.where(accesses["use"] == use, regions, -1)
-        for number in np.flatnonzero(np.bincount(owners + 1)[1:]).tolist():
-            own = np.flatnonzero(owners == number)
-            first, end = int(starts[own].min()), int(ends[own].max())
-            if sizes[own] @ counts[own] >= end - first:
-                yield Span(first, end - first, role=role, name=launch.regions.name(number))
+    starts, sizes, counts = (accesses[name] for name in ("start", "size", "count"))
+    ends, groups = starts + (counts - 1) * accesses["stride"] + sizes, accesses["region"] * len(GmUse) + accesses["use"]
+    for group in np.flatnonzero(np.bincount(groups)).tolist():
+        own, (region, use) = np.flatnonzero(groups == group), divmod(group, len(GmUse))
+        first, end = int(starts[own].min()), int(ends[own].max())
+        role = _ROLES.get(use, Role.UNKNOWN) if sizes[own] @ counts[own] >= end - first else Role.UNKNOWN
+        yield Span(first, end - first, role=role, name=launch.regions.name(region))
 
 
 class _Gathered(threading.local):

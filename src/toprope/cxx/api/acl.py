@@ -1,5 +1,6 @@
 """acl/acl.h: devices, contexts, streams, events and memory, on the Python runtime."""
 
+import ctypes
 import json
 import threading
 from collections.abc import Callable
@@ -134,13 +135,20 @@ def _create_context(number: int) -> Context:
 def _malloc(size: int, *, pinned: bool = False) -> int:
     if size == 0:
         raise AclError(Status.INVALID_PARAM, "an allocation cannot be empty")
-    return device.malloc(size, pinned=pinned)
+    address = device.malloc(size, pinned=pinned)
+    _fence(address, 0 if pinned else size)
+    return address
 
 
 def _free(address: int, *, pinned: bool = False) -> None:
     if not address:
         raise AclError(Status.INVALID_PARAM, "the address to free is null")
     device.free(address, pinned=pinned)
+    _fence(address, 0)
+
+
+def _fence(address: int, size: int) -> None:
+    bridge.runtime().toprope_fence(ctypes.c_size_t(address), ctypes.c_size_t(size))
 
 
 def _check_room(count: int, room: int) -> None:

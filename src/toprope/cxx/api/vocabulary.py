@@ -110,7 +110,11 @@ with header.block("namespace AscendC"):
         "GatherMaskParams",
         "uint8_t src0BlockStride = 1; uint16_t repeatTimes, src0RepeatStride = 8; uint8_t src1RepeatStride = 8",
     )
-    struct("DataCopyParams", "uint16_t blockCount = 1, blockLen, srcStride, dstStride")
+    struct(
+        "DataCopyParams",
+        "uint16_t blockCount = 1, blockLen, srcStride, dstStride",
+        aliases={"srcStride": "srcGap", "dstStride": "dstGap"},
+    )
     struct("DataCopyExtParams", "uint16_t blockCount = 1; uint32_t blockLen, srcStride, dstStride, _rsv")
     struct("DataCopyPadParams", "bool isPad; uint8_t leftPadding, rightPadding; uint64_t paddingValue")
     struct("SliceInfo", "uint32_t startIndex, endIndex = 31, stride, burstLen = 32, shapeValue", required=4)
