@@ -9,7 +9,7 @@ _PARTS = """basic_intf vec_intf operator_intf operator_tensor_trait prof_trace_i
 _MATH = """acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum digamma erf erfc exp floor fmod frac lgamma
     log power round sign sin sinh tan tanh trunc xor"""
 _LIBRARIES = "gelu reduce sigmoid silu softmax sort swish"
-_OTHERS = """aicpu_api.h cpu_debug_launch.h lib/matmul_intf.h lib/std/tuple.h
+_OTHERS = """aicpu_api.h cpu_debug_launch.h lib/std/tuple.h
     impl/dav_c220/kernel_operator_reg_others_impl.h utils/std/algorithm.h utils/std/tuple.h utils/std/type_traits.h
     utils/debug/asc_assert.h utils/debug/asc_printf.h"""
 

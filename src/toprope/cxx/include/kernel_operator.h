@@ -21,8 +21,6 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define PRINTF printf
 using namespace toprope::kernel_types;
 
-namespace matmul {}
-
 // The compiler's own min and max. Their empty packs make any function of the user's a better match.
 namespace toprope::builtins {
 template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }

@@ -13,7 +13,7 @@ struct Queue {
 
     template <typename T> TOPROPE_INLINE Local<T> AllocTensor() { Local<T> tensor; receive(Op::ALLOC, tensor); return tensor; }
     template <typename T> TOPROPE_INLINE void AllocTensor(Local<T>& tensor) { receive(Op::ALLOC, tensor); }
-    template <typename T> TOPROPE_INLINE Local<T> DeQue() { Local<T> tensor; receive(Op::DEQUE, tensor); return tensor; }
+    template <typename T = uint8_t> TOPROPE_INLINE Local<T> DeQue() { Local<T> tensor; receive(Op::DEQUE, tensor); return tensor; }
     template <typename T> TOPROPE_INLINE void DeQue(Local<T>& tensor) { receive(Op::DEQUE, tensor); }
     template <TPosition, TPosition, typename T> TOPROPE_INLINE Local<T> DeQue() { return DeQue<T>(); }
     template <typename T> TOPROPE_INLINE bool EnQue(const Local<T>& tensor) { return send(Op::ENQUE, tensor); }
@@ -59,8 +59,8 @@ struct Buffer {
     }
     template <typename T> Local<T> AllocTensor() const { return Get<T>(); }
     template <typename T> Local<T> DeQue() const { return Get<T>(); }
-    void EnQue(const Tensor&) const {}
-    void FreeTensor(const Tensor&) const {}
+    template <typename T> void EnQue(const Local<T>&) const {}
+    template <typename T> void FreeTensor(const Local<T>&) const {}
     void InitStartBufHandle(AscendC::TBufHandle, uint8_t, uint32_t) {}
     TOPROPE_API void InitBufHandle(const void*, uint32_t, AscendC::TBufHandle, uint32_t address, uint32_t size) { whole.take(TOPROPE_ISSUE(DECLARE, address, size, whole.dtype)); }
     Local<uint8_t> whole;

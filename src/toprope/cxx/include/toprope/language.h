@@ -1,6 +1,5 @@
 // What Ascend C adds to C++: qualifiers, number types, launches and assertions.
 #pragma once
-#include <limits.h>
 #include <stdint.h>
 
 #include "toprope/bridge.h"
@@ -34,6 +33,8 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 using half = toprope::Half;
+using float16_t = half;
+using float32_t = float;
 
 struct bfloat16_t {
     bfloat16_t() = default;
