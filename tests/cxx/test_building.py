@@ -41,6 +41,19 @@ def test_any_encoding_builds_and_keeps_its_lines(encoding, newline, tmp_path, ca
     assert capfd.readouterr().out == f"{-(2**31)}\n"
 
 
+def test_a_folder_of_sources_launches_through_a_generated_function(tmp_path, capfd):
+    (tmp_path / "shape.h").write_text("struct Shape { int rows, columns; };")
+    (tmp_path / "kernel.cpp").write_text("""#include "kernel_operator.h"
+        #include "shape.h"
+        extern "C" __global__ __aicore__ void area(GM_ADDR unused, float scale, /* by value */ Shape shape)
+        { AscendC::printf("%g ", scale * shape.rows * shape.columns); }""")
+    (tmp_path / "main.cpp").write_text("""#include "aclrtlaunch_area.h"
+        #include "shape.h"
+        int main() { Shape shape{3, 4}; return ACLRT_LAUNCH_KERNEL(area)(2, nullptr, nullptr, 0.5, &shape); }""")
+    assert run_program([tmp_path]) == 0
+    assert capfd.readouterr().out == "6 6 "
+
+
 def command(tmp_path, text, name="program.asc"):
     (tmp_path / name).write_text(text)
     return CliRunner().invoke(main, ["run", str(tmp_path / name)])

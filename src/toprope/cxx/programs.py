@@ -8,13 +8,15 @@ from os import PathLike, fsencode
 from pathlib import Path
 
 from toprope.cxx import bridge, building, isolation
+from toprope.cxx.launchers import launchers, mentioned_kernels
 from toprope.engine import machine
 from toprope.errors import BuildError, UsageError
-from toprope.toolchain import Unit, read_source
+from toprope.toolchain import Unit, cached_tree, read_source
 
 Paths = Sequence[str | PathLike[str]]
 
 SUFFIXES = (".asc", ".aicpu", ".cpp", ".cc", ".cxx", ".c", ".cce")
+_BUILT = (".o", ".a", ".so")
 _KERNEL_CODE = re.compile(r"kernel_operator|__global__|__aicore__|<<<")
 
 
@@ -29,20 +31,48 @@ def run_program(
     """Returns the program's exit status. Findings and launches go to the current session, a crash among them."""
     from toprope.cxx import operators
 
-    directories = [*map(Path, include_dirs), operators.include_dir()]
-    library = building.build([_unit(Path(source), defines, directories) for source in sources], link)
+    files = [file for source in map(Path, sources) for file in _files(source)]
+    built = [file.absolute() for file in files if file.suffix in _BUILT]
+    units = _units(
+        [file for file in files if file.suffix not in _BUILT],
+        defines,
+        [*map(Path, include_dirs), operators.include_dir()],
+    )
+    library = building.build(units, [*built, *link])
     bridge.runtime()
     machine.load()
     main = partial(_main, library, [str(sources[0]), *args])
     return main() if building.under_debugger() else isolation.run(main)
 
 
-def _unit(source: Path, defines: Sequence[str], include_dirs: Sequence[Path]) -> Unit:
-    if source.suffix.lower() not in SUFFIXES:
+def _files(source: Path) -> list[Path]:
+    """A folder stands for the sources directly in it."""
+    if not source.is_dir() and source.suffix.lower() not in SUFFIXES + _BUILT:
         raise UsageError(f"{source} is not a C++ source; those end in {', '.join(SUFFIXES)}")
-    has_kernels = source.suffix.lower() in (".asc", ".aicpu", ".cce") or _KERNEL_CODE.search(read_source(source))
-    prelude = "program_prelude.h" if has_kernels else "host_prelude.h"
-    return building.unit(source, prelude=prelude, defines=defines, include_dirs=include_dirs)
+    files = (
+        sorted(file for file in source.iterdir() if file.suffix.lower() in SUFFIXES) if source.is_dir() else [source]
+    )
+    if not files:
+        raise UsageError(f"{source} holds no C++ source")
+    return files
+
+
+def _units(sources: Sequence[Path], defines: Sequence[str], include_dirs: Sequence[Path]) -> list[Unit]:
+    texts = {source: read_source(source) for source in sources}
+    kernels, headers = mentioned_kernels(texts.values()), {}
+    for source, text in texts.items():
+        for launcher in launchers(text, kernels):
+            headers[launcher.header_name] = launcher.header
+            texts[source] += launcher.definition
+    directories = [*include_dirs, *([cached_tree(headers)] if headers else [])]
+
+    def unit(source: Path, text: str) -> Unit:
+        has_kernels = source.suffix.lower() in (".asc", ".aicpu", ".cce") or _KERNEL_CODE.search(text)
+        prelude = "program_prelude.h" if has_kernels else "host_prelude.h"
+        changed = text if headers else None  # a unit with its own text gets a new place in the cache at each edit
+        return building.unit(source, prelude=prelude, text=changed, defines=defines, include_dirs=directories)
+
+    return [unit(source, text) for source, text in texts.items()]
 
 
 def _main(library: Path, words: Sequence[str]) -> int:
