@@ -114,6 +114,7 @@ class Library:
         self._title = title
         self._exports = exports
         self._addresses: dict[str, int] = {}
+        self._untyped: dict[Callable[..., Any], Callable[..., int]] = {}
         self._callables: dict[object, Callable[..., int]] = {}
 
     def address(self, function: Callable[..., Any]) -> int:
@@ -131,6 +132,13 @@ class Library:
             signature = prototype(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)
             self._callables[function, hold_gil] = signature(self.address(function))
         return self._callables[function, hold_gil]
+
+    def quick_call(self, function: Callable[..., Any], *arguments: int) -> Callable[[], int]:
+        """A call that holds the interpreter's lock, with its arguments converted once rather than each time."""
+        if function not in self._untyped:
+            self._untyped[function] = entry = ctypes.PYFUNCTYPE(ctypes.c_int64)(self.address(function))
+            entry.argtypes = None  # type: ignore[assignment]
+        return functools.partial(self._untyped[function], *map(ctypes.c_void_p.from_param, arguments))
 
     def _build(self) -> bytes:
         print(f"toprope: compiling {self._title} for this CPU; the result is cached", file=sys.stderr, flush=True)

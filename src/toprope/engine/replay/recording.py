@@ -49,8 +49,7 @@ class Recording:
         plan, starts = address_of(self._plan), array("q", addresses)
         bound: Callable[[], object]
         if self._bytes_moved < SHARED_BYTES:
-            run, bench = LIBRARY.function(replay, hold_gil=True), threads.shared_bench().address
-            bound = functools.partial(run, plan, starts.buffer_info()[0], bench, 0)
+            bound = LIBRARY.quick_call(replay, plan, starts.buffer_info()[0], threads.shared_bench().address, 0)
         else:
             thread_count = 1 if self._log.in_order else min(thread_count, self._plan.task_count)
             bound = functools.partial(threads.run_shared, plan, starts.buffer_info()[0], thread_count)
