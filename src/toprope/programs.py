@@ -14,21 +14,25 @@ def run_program(
     paths: Sequence[Path], arguments: Sequence[str], defines: Sequence[str], include_dirs: Sequence[Path]
 ) -> int:
     """Returns the program's own exit status."""
-    if not any(path.suffix.lower() == ".py" for path in paths):
+    scripts = [path for path in paths if path.suffix.lower() == ".py"]
+    if sources := [path for path in paths if path not in scripts]:
         from toprope import cxx
 
-        return cxx.run_program(paths, arguments, defines, include_dirs)
+        for script in scripts:  # they register the operators that the sources call
+            if status := _run_script(script, [], script.stem):
+                return status
+        return cxx.run_program(sources, arguments, defines, include_dirs)
     if len(paths) > 1 or defines or include_dirs:
         raise UsageError("a Python script runs alone, without -D or -I; put its own arguments after --")
     return _run_script(paths[0], arguments)
 
 
-def _run_script(script: Path, arguments: Sequence[str]) -> int:
+def _run_script(script: Path, arguments: Sequence[str], name: str = "__main__") -> int:
     pyasc.install()
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        runpy.run_path(str(script), run_name=name)
     except SystemExit as request:
         if not isinstance(request.code, int | None):
             print(request.code, file=sys.stderr)

@@ -1,5 +1,7 @@
 """The aclnn C API, on operators that are written in Python."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,3 +53,21 @@ def test_a_call_gives_its_values_or_canns_code_and_a_finding(case, output, codes
     assert capfd.readouterr().out.strip() == output
     assert [finding.code for finding in session.findings] == codes
     assert all(site.file == str(SOURCE) for finding in session.findings for site in finding.sites)
+
+
+def test_the_command_takes_operators_from_a_script(tmp_path):
+    (tmp_path / "answer.py").write_text(
+        "import toprope\n"
+        "kernel = toprope.AiCpu(lambda x, y: print('computed') or y.fill(0))\n"
+        "toprope.register(toprope.OpDef('Answer', [toprope.Input('x')], [toprope.Output('y')], aicpu=kernel))"
+    )
+    (tmp_path / "main.cpp").write_text("""#include "aclnn_answer.h"
+        int main() {
+            void* memory; uint64_t size; aclOpExecutor* executor;
+            aclrtMalloc(&memory, 4, ACL_MEM_MALLOC_HUGE_FIRST), aclrtMemset(memory, 4, 0, 4);
+            auto x = aclCreateTensor(nullptr, 0, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, memory);
+            return aclnnAnswerGetWorkspaceSize(x, x, &size, &executor) || aclnnAnswer(nullptr, 0, executor, nullptr);
+        }""")
+    command = [sys.executable, "-m", "toprope", "run", "answer.py", "main.cpp"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "computed\n"), result.stderr

@@ -20,7 +20,6 @@ _CHECKS = (
 _DIALECT = ("-fpermissive", "-Wno-narrowing", "-fno-strict-aliasing", "-fno-plt")
 _KEEP_CALLERS = "-fno-optimize-sibling-calls"  # lines are found by return addresses, also if the user adds -O2
 _DEBUG_FORMAT = "-gdwarf-4"  # in version 5, addr2line mistakes the first file of a unit for the compiler's input
-_DEBUGGING = ("-g", "-gstatement-frontiers")  # without the second, a line that is one inlined call takes no breakpoint
 
 
 def under_debugger() -> bool:
@@ -36,7 +35,7 @@ def unit(
     include_dirs: Sequence[Path] = (),
 ) -> Unit:
     """A source that may hold kernels or launches. `prelude` names one of our headers, to be precompiled."""
-    flags = [*_CHECKS, *_DIALECT, _KEEP_CALLERS, _DEBUG_FORMAT, *(_DEBUGGING if under_debugger() else ["-g1"])]
+    flags = [*_CHECKS, *_DIALECT, _KEEP_CALLERS, _DEBUG_FORMAT, "-g" if under_debugger() else "-g1"]
     headers = include_dir()
     return Unit(path, text, defines, [*include_dirs, headers], flags, headers / prelude, rewrite)
 

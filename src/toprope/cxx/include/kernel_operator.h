@@ -88,9 +88,9 @@ template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprop
     DataCacheCleanAndInvalid<T, CacheLine::SINGLE_CACHE_LINE>(toprope::global_at(address));
 }
 
-template <typename... Args> TOPROPE_INLINE void printf(const char* format, const Args&... args)
+template <typename... Args> void printf(const char* format, const Args&... args)
 {
-    if (toprope::toprope_in_kernel()) toprope::print(format, args...);
+    if (toprope::toprope_in_kernel()) toprope::call("checks.show", format, args...);
     else ::printf(format, args...);
 }
 

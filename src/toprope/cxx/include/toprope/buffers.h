@@ -3,6 +3,7 @@
 #include "toprope/tensors.h"
 
 #define TOPROPE_EVENT(event) ::toprope::vector_pipe(int(event) >> 4), ::toprope::vector_pipe(int(event) & 15)
+#define TOPROPE_BARRIER(pipe) if (pipe < ::toprope::VECTOR_PIPES || pipe == PIPE_ALL) TOPROPE_ISSUE(BARRIER, pipe)  // the cube's are idle
 
 namespace toprope {
 
@@ -11,14 +12,14 @@ struct Queue {
     template <typename T> using Local = AscendC::LocalTensor<T>;
     TOPROPE_UNCHECKED Queue(TPosition source, TPosition target, int depth) : source(source), target(target), depth(depth) {}
 
-    template <typename T> TOPROPE_INLINE Local<T> AllocTensor() { Local<T> tensor; receive(Op::ALLOC, tensor); return tensor; }
-    template <typename T> TOPROPE_INLINE void AllocTensor(Local<T>& tensor) { receive(Op::ALLOC, tensor); }
-    template <typename T = uint8_t> TOPROPE_INLINE Local<T> DeQue() { Local<T> tensor; receive(Op::DEQUE, tensor); return tensor; }
-    template <typename T> TOPROPE_INLINE void DeQue(Local<T>& tensor) { receive(Op::DEQUE, tensor); }
+    template <typename T> TOPROPE_API Local<T> AllocTensor() { Local<T> tensor; receive(TOPROPE_CALLER, Op::ALLOC, tensor); return tensor; }
+    template <typename T> TOPROPE_API void AllocTensor(Local<T>& tensor) { receive(TOPROPE_CALLER, Op::ALLOC, tensor); }
+    template <typename T = uint8_t> TOPROPE_API Local<T> DeQue() { Local<T> tensor; receive(TOPROPE_CALLER, Op::DEQUE, tensor); return tensor; }
+    template <typename T> TOPROPE_API void DeQue(Local<T>& tensor) { receive(TOPROPE_CALLER, Op::DEQUE, tensor); }
     template <TPosition, TPosition, typename T> TOPROPE_INLINE Local<T> DeQue() { return DeQue<T>(); }
-    template <typename T> TOPROPE_INLINE bool EnQue(const Local<T>& tensor) { return send(Op::ENQUE, tensor); }
-    template <TPosition from, TPosition to, typename T> TOPROPE_INLINE bool EnQue(const Local<T>& tensor) { return send(Op::ENQUE, tensor, from, to); }
-    template <typename T> TOPROPE_INLINE void FreeTensor(const Local<T>& tensor) { send(Op::FREE, tensor); }
+    template <typename T> TOPROPE_API bool EnQue(const Local<T>& tensor) { return TOPROPE_ISSUE(ENQUE, handle, 0, tensor.lease, int(TPosition::MAX), 0); }
+    template <TPosition from, TPosition to, typename T> TOPROPE_API bool EnQue(const Local<T>& tensor) { return TOPROPE_ISSUE(ENQUE, handle, 0, tensor.lease, int(from), int(to)); }
+    template <typename T> TOPROPE_API void FreeTensor(const Local<T>& tensor) { TOPROPE_ISSUE(FREE, handle, 0, tensor.lease); }
     TOPROPE_API void FreeAllEvent() { TOPROPE_ISSUE(FREE_EVENTS, handle); }
     TOPROPE_API int32_t GetTensorCountInQue() { return TOPROPE_ISSUE(QUERY_QUEUE, handle)[0]; }
     TOPROPE_API bool HasIdleBuffer() { return TOPROPE_ISSUE(QUERY_QUEUE, handle)[1] > 0; }
@@ -31,14 +32,10 @@ struct Queue {
     {
         handle = *TOPROPE_ISSUE(INIT_QUEUE, pool, handle, int(in_ub(source)), int(in_ub(target)), depth, count, size, address);
     }
-    TOPROPE_API void receive(Op op, Tensor& tensor)
+    TOPROPE_UNCHECKED void receive(const void* caller, Op op, Tensor& tensor)
     {
-        tensor.take(issue(TOPROPE_CALLER, {op, handle, tensor.dtype, depth ? 0 : tensor.lease}));
+        tensor.take(issue(caller, {op, handle, tensor.dtype, depth ? 0 : tensor.lease}));
         tensor.position = source == TPosition::GM ? target : source;
-    }
-    TOPROPE_API bool send(Op op, const Tensor& tensor, TPosition from = TPosition::MAX, TPosition to = TPosition::MAX)
-    {
-        return issue(TOPROPE_CALLER, {op, handle, tensor.dtype, tensor.lease, int(from), int(to)});
     }
     TPosition source, target;
     int64_t depth, handle = 0;
@@ -172,11 +169,11 @@ template <HardEvent event> TOPROPE_API void WaitFlag(int32_t id) { TOPROPE_ISSUE
 inline AscendC::TPipe* GetTPipePtr() { return (AscendC::TPipe*)toprope::block().pipe; }
 TOPROPE_API void set_flag(pipe_t source, pipe_t target, int id) { TOPROPE_ISSUE(SET_FLAG, TOPROPE_EVENT(source << 4 | target), id); }
 TOPROPE_API void wait_flag(pipe_t source, pipe_t target, int id) { TOPROPE_ISSUE(WAIT_FLAG, TOPROPE_EVENT(source << 4 | target), id); }
-TOPROPE_API void pipe_barrier(pipe_t pipe) { if (pipe < toprope::VECTOR_PIPES || pipe == PIPE_ALL) TOPROPE_ISSUE(BARRIER, pipe); }
+TOPROPE_API void pipe_barrier(pipe_t pipe) { TOPROPE_BARRIER(pipe); }
 
 namespace AscendC {
 using ::GetTPipePtr;
-template <pipe_t pipe> TOPROPE_INLINE void PipeBarrier() { pipe_barrier(pipe); }
+template <pipe_t pipe> TOPROPE_API void PipeBarrier() { TOPROPE_BARRIER(pipe); }
 template <pipe_t source, pipe_t target> struct TQueSync {
     TOPROPE_INLINE void SetFlag(TEventID id) { set_flag(source, target, id); }
     TOPROPE_INLINE void WaitFlag(TEventID id) { wait_flag(source, target, id); }

@@ -119,7 +119,6 @@ struct Block {
 Block& block();
 extern "C" int toprope_in_kernel();
 
-template <typename... Args> TOPROPE_API void print(const char* format, const Args&... args) { call("checks.show", format, args...); }
 template <typename... Args> TOPROPE_API void fail(const char* condition, const char* format = "", const Args&... args)
 {
     call("checks.fail", TOPROPE_CALLER, condition, format, args...);
