@@ -6,6 +6,7 @@ With --cycles it also prepares and runs over N changing shapes, and prints the m
 """
 
 import argparse
+import math
 import resource
 import time
 import timeit
@@ -59,11 +60,10 @@ def small_calls() -> None:
 
 
 def changing_shapes(cycles: int) -> None:
-    storage, start = np.ones(4096, np.float32), time.process_time()
+    storage, start = np.ones(100_000, np.float32), time.process_time()
     for cycle in range(cycles):
-        x = storage[: (cycle % 1000 + 1) * (rows := cycle // 1000 % 4 + 1)].reshape(
-            *[1] * (cycle // 4000 % 25), rows, -1
-        )
+        shape = [int(digit) + 1 for digit in f"{cycle * 61_803 % 100_000:05}"]  # all differ, in no order
+        x = storage[: math.prod(shape)].reshape(shape)
         executor = ops.add.prepare(x, x)
         assert executor.run(toprope.empty(executor.workspace_size, "uint8")).flat[-1] == 2
         if (cycle + 1) % max(1, cycles // 10) == 0:

@@ -101,3 +101,11 @@ def test_the_demo_compares_with_numpy_and_shows_a_race():
     result = toprope("demo")
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("the same bits as NumPy") == 2 and "error[race]" in result.stdout
+
+
+def test_unhandled_refusal_is_a_finding_with_its_lines(tmp_path):
+    script = "import numpy, toprope\nx = numpy.ones(3)\nonce = toprope.ops.add.prepare(x, x)\nonce.run()\nonce.run()\n"
+    (tmp_path / "twice.py").write_text(script)
+    assert toprope("run", "twice.py", "--json", "out.json", cwd=tmp_path).returncode == 1
+    (finding,) = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert (finding["code"], [site["line"] for site in finding["sites"]]) == ("aclnn-sequence", [5, 4, 3])

@@ -6,8 +6,9 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from toprope import pyasc
+from toprope import pyasc, sessions
 from toprope.errors import AclError, TopropeError, UsageError
+from toprope.runtime.status import Refusal
 
 
 def run_program(
@@ -43,6 +44,10 @@ def _run_script(script: Path, arguments: Sequence[str], name: str = "__main__") 
         if isinstance(error, TopropeError) and not isinstance(error, AclError):
             error.add_note("".join(traceback.format_list(frames[-1:])).rstrip())
             raise
+        if isinstance(error, Refusal):  # the script did not handle it, so it is a fault
+            sessions.current.report([error.finding])
+            if error.__cause__ is None:
+                return 1
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = frames
         report.print()

@@ -115,6 +115,7 @@ def test_command_options(tmp_path):
         (CLEAN + "d,1,2\n", "in.csv:5: the row has 3 cells"),
         (CLEAN + "d,1,2,1,000\n", "in.csv:5: the row has 5 cells"),
         (CLEAN + "d,1,1,8\n", "in.csv:5: upper (1) must be above lower (1)"),
+        (CLEAN + "Total,3,9,2024\n", "adds up the others"),
         (CLEAN + "d,1,2,-8\n", "negative"),
         (CLEAN + "d,1,2,1.000\n", "size must be a whole number"),
         (CLEAN + "d,1,2,1e30\n", "below 2^60"),

@@ -74,7 +74,7 @@ def array_of(value: Any) -> NDArray[Any]:
         if hasattr(value, "__array__"):
             return np.asarray(value)
         span = value.__span__()
-        return bytes_at(span.address, span.size).view(span.dtype.numpy)
+        return np.asarray(bytes_at(span.address, span.size).view(span.dtype.numpy))
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"expected a NumPy array or a DLPack tensor, not {type(value).__name__}")
     if is_torch(value) and value.is_cpu:

@@ -14,6 +14,7 @@ from toprope.runtime.definitions import AiCpu, Attr, Context, Input, OpDef, Outp
 FLOATS = (asc.float32, asc.float16, asc.bfloat16)
 NUMBERS = (*FLOATS, asc.int32, asc.int16)
 TILE = 4096  # elements
+_VECTOR_PIPE = asc.PipeID["PIPE_V"]
 
 # (to, from) -> the rounding that agrees with NumPy's and PyTorch's
 CASTS = {
@@ -65,11 +66,11 @@ def streaming_kernel(name: str, compute: Callable[..., None], widened: tuple[DTy
                 wide = [work.get(asc.float32)[index * tile :] for index in range(len(inputs))]
                 for to, operand in zip(wide, operands, strict=True):
                     asc.cast(to, operand, asc.RoundMode.CAST_NONE, count)
-                asc.pipe_barrier(asc.PipeID.PIPE_V)
+                asc.pipe_barrier(_VECTOR_PIPE)
                 compute(wide[0], *wide, scalar, count)
-                asc.pipe_barrier(asc.PipeID.PIPE_V)
+                asc.pipe_barrier(_VECTOR_PIPE)
                 asc.cast(result, wide[0], asc.RoundMode.CAST_RINT, count)
-                asc.pipe_barrier(asc.PipeID.PIPE_V)
+                asc.pipe_barrier(_VECTOR_PIPE)
             else:
                 compute(result, *operands, scalar, count)
             outbound.enque(result)
@@ -130,7 +131,7 @@ def _define(
 
 def _axpy(z: Any, x: Any, y: Any, alpha: float, count: int) -> None:
     asc.muls(y, y, alpha, count)
-    asc.pipe_barrier(asc.PipeID.PIPE_V)
+    asc.pipe_barrier(_VECTOR_PIPE)
     asc.add(z, x, y, count)
 
 

@@ -74,14 +74,15 @@ def cast(builder: Builder, x: Tensor, dtype: Any) -> Tensor:
     if (dtype := as_dtype(dtype)) is x.dtype:
         return builder.contiguous(x)
     definition = elementwise.CAST.ai_core if (dtype, x.dtype) in elementwise.CASTS else elementwise.CAST.aicpu
-    result = builder.call(definition, replace(x, format=Format.ND), out=builder.empty(x.shape, dtype))
+    result: Tensor = builder.call(definition, replace(x, format=Format.ND), out=builder.empty(x.shape, dtype))
     return replace(result, format=x.format)
 
 
 def _apply(builder: Builder, operation: elementwise.Elementwise, *operands: Tensor, **attrs: float) -> Tensor:
     shape = broadcast_shapes(*(x.shape for x in operands))
     spread = (replace(x if x.shape == shape else x.expand(shape), format=Format.ND) for x in operands)
-    return replace(builder.call(operation.of(operands[0].dtype), *spread, **attrs), format=operands[0].format)
+    result: Tensor = builder.call(operation.of(operands[0].dtype), *spread, **attrs)
+    return replace(result, format=operands[0].format)
 
 
 def add(builder: Builder, x: Tensor, y: Tensor) -> Tensor:

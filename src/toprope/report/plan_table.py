@@ -31,7 +31,10 @@ def read_buffers(path: Path) -> list[Buffer]:
         buffers = [_buffer(row, header, f"{path}:{start + 1 + rows.line_num}") for row in rows if "".join(row).strip()]
     except csv.Error as error:
         raise UsageError(f"{path} is not valid CSV: {error}") from None
-    if sum(buffer.size for buffer in buffers) >= _LARGEST:
+    total = sum(buffer.size for buffer in buffers)
+    if buffers and re.search("total|sum", buffers[-1].id, re.I) and 2 * buffers[-1].size == total and len(buffers) > 3:
+        raise UsageError(f"{path}: the last row, {buffers[-1].id!r}, adds up the others; remove or rename it")
+    if total >= _LARGEST:
         raise UsageError(f"{path}: the sizes add up to 2^60 bytes or more")
     return buffers
 

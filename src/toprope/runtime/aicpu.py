@@ -60,6 +60,7 @@ def prepare(context: Context, tensors: Sequence[Tensor], spans: Sequence[Span]) 
     """`tensors` are all inputs and outputs, and then the table of shapes if an output depends on data."""
     settings = context.definition.aicpu
     assert settings
+    compute: Callable[[Sequence[int]], int | None]
     if settings.kernel:
         compute = partial(_call_python, settings.kernel, context, tensors, spans)
     else:

@@ -231,7 +231,7 @@ class Builder:
         def spans(argument: Argument, role: Role, name: str) -> Span | tuple[Span, ...] | None:
             if isinstance(argument, tuple):
                 return tuple(span(tensor, role, f"{name}[{index}]") for index, tensor in enumerate(argument))
-            return argument and span(argument, role, name)
+            return None if argument is None else span(argument, role, name)
 
         changed = {output.name for output in definition.outputs}
         roles = [Role.PARTIAL_OUTPUT if one.name in changed else Role.INPUT for one in definition.inputs]

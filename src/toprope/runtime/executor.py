@@ -132,7 +132,7 @@ class Executor:
         )
 
     def _bind(self, workspace: Any, size: int | None) -> None:
-        frees, plan, held = device.frees, self.plan, []
+        frees, plan, held = device.frees, self.plan, list[object]()
         for base, span in plan.touched.items():
             if not isinstance(self._owners[base], np.ndarray):
                 name = f"{plan.name}: {span.name}"

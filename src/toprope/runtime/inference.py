@@ -24,7 +24,7 @@ class Constant(Storage):
 
 def constant(values: Any, dtype: DType | None = None) -> Tensor:
     with np.errstate(over="ignore"):
-        tensor = as_tensor(np.array(values, dtype and dtype.numpy, order="C"))
+        tensor = as_tensor(np.array(values, dtype.numpy if dtype else None, order="C"))
     tensor.storage = Constant(tensor.storage.address, tensor.storage.size, tensor.storage.owner)
     return tensor
 

@@ -120,7 +120,7 @@ class Operator:
                 results[index] = each(
                     results[index], lambda made: builder.copy(made, blank(made.shape, made.dtype, made.format))
                 )
-        slots, ranges = [], []
+        slots, ranges = list[Slot](), list[range]()
         for parameter, argument in zip(definition.parameters, inputs + results, strict=True):
             ranges.append(range(len(slots), len(slots) + len(new := list(_slots(parameter, argument)))))
             slots += new

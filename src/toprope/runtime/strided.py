@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from toprope import asc, sessions
 from toprope.chips import BLOCK_BYTES
@@ -36,10 +36,10 @@ def repeats_elements(tensor: Tensor) -> bool:
 def view_copy(
     source: asc.GlobalAddress,
     destination: asc.GlobalAddress,
-    loops: asc.ConstExpr[tuple[tuple[int, int, int], ...]],
-    bursts: asc.ConstExpr[tuple[int, int, int]],
-    run: asc.ConstExpr[int],
-    tile: asc.ConstExpr[tuple[int, int]],
+    loops: Annotated[tuple[tuple[int, int, int], ...], asc.ConstExpr],
+    bursts: Annotated[tuple[int, int, int], asc.ConstExpr],
+    run: Annotated[int, asc.ConstExpr],
+    tile: Annotated[tuple[int, int], asc.ConstExpr],
 ) -> None:
     """Copy `run` dense bytes for each step of `bursts` and `loops`, in tiles of so many bursts of so many bytes."""
     read, written = asc.GlobalTensor(), asc.GlobalTensor()
@@ -83,10 +83,10 @@ def _repeat(local: asc.LocalTensor, size: int, count: int) -> None:
     """Double the first `size` bytes until there are `count` of them. A burst cannot stay in place to do it."""
     done = 1
     while done < count:
-        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.pipe_barrier(asc.PipeID["PIPE_ALL"])
         asc.data_copy(local[done * size :], local, min(done, count - done) * size)
         done *= 2
-    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.pipe_barrier(asc.PipeID["PIPE_ALL"])
 
 
 def _merged_axes(source: Tensor, destination: Tensor) -> list[Axis]:
