@@ -15,8 +15,30 @@ from toprope.asc.copies import (
     set_atomic_type,
     set_pad_value,
 )
+from toprope.asc.cross_core import (
+    cross_core_set_flag,
+    cross_core_wait_flag,
+    ib_set,
+    ib_wait,
+    init_determine_compute_workspace,
+    notify_event,
+    notify_next_block,
+    sync_all,
+    wait_pre_block,
+)
 from toprope.asc.debug import dump_acc_chk_point, dump_tensor, printf, trap
-from toprope.asc.enums import CacheMode, CacheRwMode, DataFormat, HardEvent, Hardware, MaskMode, PipeID
+from toprope.asc.enums import (
+    CacheLine,
+    CacheMode,
+    CacheRwMode,
+    DataFormat,
+    DcciDst,
+    HardEvent,
+    Hardware,
+    MaskMode,
+    MemDsbT,
+    PipeID,
+)
 from toprope.asc.kernel import ConstExpr, Kernel, jit
 from toprope.asc.params import (
     BinaryRepeatParams,
@@ -41,7 +63,14 @@ from toprope.asc.reductions import (
 )
 from toprope.asc.scalars import array, ceildiv, range
 from toprope.asc.structs import Field, Struct, StructField
-from toprope.asc.sync import pipe_barrier, set_flag, sync_all, wait_flag
+from toprope.asc.sync import (
+    data_cache_clean_and_invalid,
+    data_cache_preload,
+    data_sync_barrier,
+    pipe_barrier,
+    set_flag,
+    wait_flag,
+)
 from toprope.asc.system import (
     DEFAULT_C0_SIZE,
     ONE_BLK_SIZE,

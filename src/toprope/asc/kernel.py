@@ -12,6 +12,7 @@ import numpy as np
 from toprope.asc import scalars
 from toprope.asc.prepared import Prepared
 from toprope.asc.runtime.config import KernelType
+from toprope.engine.cross_core import Contract
 from toprope.engine.hostdata import span_of
 from toprope.engine.memory import Span
 from toprope.errors import UnsupportedError
@@ -47,13 +48,16 @@ class Kernel:
 
     __kernel__ = True
 
-    def __init__(self, function: Callable[..., Any], *, auto_sync: bool, insert_sync: bool, needs_cube: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, auto_sync: bool, insert_sync: bool, needs_cube: bool, contract: Contract
+    ) -> None:
         if not isinstance(function, FunctionType):
             raise TypeError(f"asc.jit needs a Python function, not {type(function).__name__}")
         functools.update_wrapper(self, function)
         self.name = function.__name__
         self.function = _with_kernel_builtins(function)
         self.auto_sync, self.insert_sync, self._needs_cube = auto_sync, insert_sync, needs_cube
+        self.contract = contract
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
         self.constants = frozenset(each.name for each in parameters if _is_constant(each.annotation))
@@ -101,7 +105,7 @@ def jit(
     function: Callable[..., Any] | None = None,
     /,
     *,
-    kernel_type: KernelType = KernelType.AIV_ONLY,
+    kernel_type: KernelType | None = None,
     auto_sync: bool = True,
     insert_sync: bool = False,
     matmul_cube_only: bool = False,
@@ -113,6 +117,9 @@ def jit(
     """Make a kernel. `auto_sync=False` turns off the compiler's barriers; options that steer a build do nothing."""
     if unknown:
         raise UnsupportedError(f"the option {min(unknown)} of asc.jit is not modelled")
-    needs_cube = matmul_cube_only or "AIC" in kernel_type.name
-    make = functools.partial(Kernel, auto_sync=auto_sync, insert_sync=insert_sync, needs_cube=needs_cube)
+    needs_cube = matmul_cube_only or (kernel_type is not None and "AIC" in kernel_type.name)
+    contract = Contract(vector_only=kernel_type is KernelType.AIV_ONLY)
+    make = functools.partial(
+        Kernel, auto_sync=auto_sync, insert_sync=insert_sync, needs_cube=needs_cube, contract=contract
+    )
     return make(function) if function else make

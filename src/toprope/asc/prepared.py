@@ -99,7 +99,13 @@ class Prepared:
             )
 
         launch = Launch(
-            self.kernel.name, self.cores, spans, run_block, auto_sync=self.kernel.auto_sync, recording=recording
+            self.kernel.name,
+            self.cores,
+            spans,
+            run_block,
+            auto_sync=self.kernel.auto_sync,
+            contract=self.kernel.contract,
+            recording=recording,
         )
         return launch.run(), launch
 

@@ -1,12 +1,11 @@
-"""Flags and barriers, within a core and between cores."""
+"""Flags and barriers within a core, and the scalar pipe's data cache."""
 
 from typing import Any
 
-from toprope.asc.enums import HardEvent, PipeID
-from toprope.asc.tensors import GlobalTensor, LocalTensor
+from toprope.asc.enums import CacheLine, DcciDst, HardEvent, MemDsbT, PipeID
+from toprope.asc.tensors import BaseTensor, GlobalTensor
 from toprope.engine.core.records import ALL_PIPES, Op
 from toprope.engine.core.state import PIPES
-from toprope.engine.launch import active_launch
 from toprope.engine.machine import issue
 from toprope.errors import UnsupportedError
 
@@ -36,11 +35,20 @@ def pipe_barrier(pipe: PipeID) -> None:
         issue(_BARRIER, pipe)
 
 
-def sync_all(
-    gm_workspace: GlobalTensor | bool | None = None,
-    ub_workspace: LocalTensor | None = None,
-    used_cores: int = 0,
-    is_aiv_only: bool = True,
+def data_cache_clean_and_invalid(
+    entire_type: CacheLine, dcci_dst: DcciDst | BaseTensor = DcciDst.CACHELINE_OUT, dst: BaseTensor | None = None
 ) -> None:
-    """Wait until every core has finished all that it issued before this call."""
-    active_launch().cross_core.sync_all(int(used_cores))
+    """Write back, and forget, the 64-byte line in which `dst` starts, or the whole cache."""
+    tensor = dcci_dst if isinstance(dcci_dst, BaseTensor) else dst
+    if tensor is None:
+        raise TypeError("data_cache_clean_and_invalid needs a tensor")
+    if dcci_dst is not DcciDst.CACHELINE_UB:
+        issue(Op.FLUSH, tensor.words, entire_type)
+
+
+def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:
+    """A hint, which changes no result."""
+
+
+def data_sync_barrier(arg0: MemDsbT) -> None:
+    """Wait for the scalar pipe's own accesses, which here are complete at once."""

@@ -11,13 +11,14 @@ from toprope.cxx import bridge
 from toprope.cxx.sites import lazy_site
 from toprope.engine.core import issue
 from toprope.engine.core.state import GmAccess, GmUse
+from toprope.engine.cross_core import Contract
 from toprope.engine.launch import Launch
 from toprope.engine.machine import ADDRESS, LIBRARY, machine, rows
 from toprope.engine.memory import Role, Span
 from toprope.errors import UnsupportedError
 from toprope.native.language import Struct
 
-AICPU, CUBE, MIXED = -1, 0, 256  # as in language.h
+AICPU, CUBE, MIXED, VECTORS_ONLY = -1, 0, 256, 512  # as in language.h
 _ROLES: dict[int, Role] = {GmUse.READ: Role.INPUT, GmUse.WRITE: Role.OUTPUT}
 
 
@@ -48,11 +49,14 @@ class Call:
     body: np.typing.NDArray[np.uint8]  # the closure that holds the arguments
     pointers: dict[str, int]
 
-    def run(self, blocks: int, spans: Sequence[Span], *, auto_sync: bool = True, workspace: int = 0) -> list[Span]:
+    def run(
+        self, blocks: int, spans: Sequence[Span], *, auto_sync: bool = True, workspace: int = 0, batch_mode: bool = True
+    ) -> list[Span]:
         """Returns the memory that the kernel used."""
         if self.cores == CUBE:
             raise UnsupportedError(f"kernel {self.name} runs on the cube unit, which is not modelled")
         ratio = self.cores % MIXED
+        contract = Contract(bool(self.cores & VECTORS_ONLY), bool(self.cores & MIXED), batch_mode)
 
         unfinished, used = set(range(blocks * ratio)), list[Span]()
 
@@ -62,7 +66,9 @@ class Call:
             if not unfinished:
                 used.extend(_uses(launch))
 
-        launch = Launch(self.name, blocks * ratio, spans, run_block, auto_sync=auto_sync, native_site=lazy_site)
+        launch = Launch(
+            self.name, blocks * ratio, spans, run_block, auto_sync=auto_sync, contract=contract, native_site=lazy_site
+        )
         if self.cores & MIXED:
             launch.notes["this is a mixed kernel, and only its vector cores ran"] = None
         launch.run()

@@ -126,7 +126,7 @@ def stuck_blocks(launch: "Launch", waiters: list[Waiter]) -> Finding:
     if launch.cores > launch.chip.vector_cores:
         fix = f"launch at most {launch.chip.vector_cores} blocks: later ones start only when a core is free"
     else:
-        fix = "every core must reach each barrier, even one that has no work"
+        fix = "every core must reach each barrier, even one that has no work, and each wait needs its signal"
     return _finding("deadlock", f"{len(waiters)} of {launch.cores} cores wait for ever", lines, fix)
 
 

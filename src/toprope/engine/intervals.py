@@ -1,5 +1,7 @@
 """Many ranges of bytes at once, as arrays of starts and ends."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,3 +37,9 @@ def contested(start: Words, end: Words, writes: NDArray[np.bool_]) -> Words:
     order, firsts = _clusters(start, end, 0)
     sizes = np.diff(firsts, append=len(order))
     return np.sort(order[np.repeat((sizes > 1) & np.logical_or.reduceat(writes[order], firsts), sizes)])
+
+
+def touching(start: Words, end: Words, ranges: Iterable[tuple[int, int]]) -> NDArray[np.bool_]:
+    """Which of the ranges from `start` to `end` share a byte with one of `ranges`."""
+    low, high = union(*np.array(list(ranges), np.int64).reshape(-1, 2).T)
+    return np.searchsorted(high, start, "right") < np.searchsorted(low, end, "left")

@@ -8,11 +8,14 @@ from dataclasses import replace
 from toprope import sessions
 from toprope.engine import codes, diagnosis, gm_races, sites
 from toprope.engine.core import lifecycle
+from toprope.engine.core.polling import redo
 from toprope.engine.core.state import Core, Entry, Request, Step
-from toprope.engine.cross_core import CrossCore
+from toprope.engine.core_flags import CoreFlags
+from toprope.engine.cross_core import Contract, CrossCore
 from toprope.engine.log import Log, Turn
 from toprope.engine.machine import CoreSlot, LaunchStopped, call, current_site, load, machine, rows
 from toprope.engine.memory import Span
+from toprope.engine.polling import Polling
 from toprope.engine.regions import Regions
 from toprope.engine.scheduler import Scheduler, Waiter
 from toprope.errors import UsageError
@@ -51,6 +54,7 @@ class Launch:
         run_block: Callable[[int], None],
         *,
         auto_sync: bool = True,
+        contract: Contract = Contract(),
         recording: bool = False,
         native_site: Callable[[int, int], Site | sites.LazySite] = _site_by_name,
     ) -> None:
@@ -60,7 +64,8 @@ class Launch:
         self.kernel, self.cores = kernel, cores
         self.auto_sync = auto_sync and self.session.options.auto_sync
         self.regions = Regions(spans)
-        self.cross_core = CrossCore(self)
+        self.contract = contract
+        self.cross_core, self.core_flags, self.polling = CrossCore(self), CoreFlags(self), Polling(self)
         self.notes: dict[str, None] = {}  # what the report must say about the checks, in order
         self.locals: dict[object, object] = {}  # the dialect's state for the running block
         self._run_block, self._recording, self._native_site = run_block, recording, native_site
@@ -116,13 +121,13 @@ class Launch:
         self._failure = self._failure or failure
         machine.stopped = 1
 
-    def wait_until(self, is_ready: Callable[[], bool], awaits: str) -> None:
-        """Let other blocks run until they have made `is_ready` true."""
+    def wait_until(self, is_ready: Callable[[], bool], awaits: str, *, patient: bool = True) -> None:
+        """Let other blocks run until they have made `is_ready` true or, unless `patient`, until none of them can."""
         if not is_ready():
             slot, state = self._slot, self.locals
             self._end_turn()
             try:
-                self._scheduler.wait(Waiter(slot.core.block, current_site(), awaits, is_ready))
+                self._scheduler.wait(Waiter(slot.core.block, current_site(), awaits, is_ready, patient))
             finally:
                 self._begin_turn(slot, state)
         if machine.stopped:
@@ -137,20 +142,24 @@ class Launch:
             return codes.code_address(first, second)
         if request == Request.REGION:
             return self.regions.discover(first)
+        if request == Request.POLL:
+            return self.polling.pause()
         self._findings[first] = diagnosis.describe(self, machine.faults[first])
         return 0
 
     def _execute(self) -> tuple[list[Finding], Log | None]:
         machine.ub_bytes, machine.profiling = self.chip.ub_bytes, self.session.options.profile
-        machine.replayable = self._recording
+        machine.replayable, machine.blocks = self._recording, self.cores
         self.regions.install()
         self._scheduler.run()
+        if not machine.stopped:
+            self.core_flags.check_end()
         findings = [
             replace(finding, count=machine.faults[key].count) if isinstance(key, int) else finding
             for key, finding in self._findings.items()
         ]
         if not self._failure:
-            findings += gm_races.find(self.regions, self.cross_core.outlooks(), auto_sync=self.auto_sync)
+            findings += gm_races.find(self)
             findings += self.regions.check_results(self.cores)
         log = self._log() if machine.replayable or machine.profiling else None
         return [replace(finding, kernel=self.kernel) for finding in findings], log
@@ -186,6 +195,8 @@ class Launch:
         slot.enter()
 
     def _end_turn(self) -> None:
+        if machine.undone:
+            call(redo)
         self._turns.append(Turn(self.core.block, self._slot.number, self._turn_start, machine.entries.count))
 
     def _report_deadlock(self, waiters: list[Waiter]) -> None:
@@ -197,6 +208,8 @@ def _serve(request: int, first: int, second: int) -> int:
     launch = active_launch()
     try:
         return launch.answer(request, first, second)
+    except LaunchStopped:
+        return 0
     except BaseException as error:  # it cannot pass through native code
         launch.stop(error)
         return 0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprope.dtypes import DTYPES
-from toprope.engine.core import gm_races, lifecycle, python_entry, replay
+from toprope.engine.core import gm_races, lifecycle, log, polling, python_entry, replay
 from toprope.engine.core import issue as native_entry
 from toprope.engine.core.races import BLOCKS
 from toprope.engine.core.state import MEMORY_BYTES, PIPES, Core, Machine, Shade, Table
@@ -26,6 +26,9 @@ LIBRARY = Library(
     lifecycle.reset,
     lifecycle.start_block,
     lifecycle.finish_block,
+    log.log_sync,
+    polling.undo_unordered,
+    polling.redo,
     gm_races.search_races,
     replay.replay,
 )

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprope.engine import intervals, memory
-from toprope.engine.core.state import GmAccess, GmUse, Region, Spill
+from toprope.engine.core.records import UNCACHED
+from toprope.engine.core.state import LINE_BYTES, GmAccess, GmUse, Region, Spill
 from toprope.engine.diagnosis import undefined_origin
 from toprope.engine.machine import machine, rows
 from toprope.engine.memory import Allocation, Role, Span, find_allocation
@@ -40,6 +41,12 @@ class Regions:
                 Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}")
             )
         return self._add(Span(address, 0, name=f"address {address:#x}, which is not device memory"))
+
+    def span_of(self, lease: int) -> Span | None:
+        return self.spans[~lease & UNCACHED - 1] if lease < 0 else None
+
+    def skews(self) -> NDArray[np.int64]:
+        return rows(machine.regions, Region)["skew"]
 
     def name(self, number: int) -> str:
         return self.spans[number].name or f"argument {number}"
@@ -79,6 +86,7 @@ class Regions:
         allocation = find_allocation(span.address)
         bitmap = allocation.undefined if allocation else None
         region = Region(span.address, span.address + span.size, span.writable)
+        region.skew = 0 if allocation else span.address % LINE_BYTES  # a host array counts as an aligned allocation
         if allocation and bitmap is not None:
             region.undefined, region.origin = bytes_at(bitmap.ctypes.data), allocation.address
         array_at(Region, machine.regions.data)[number] = region

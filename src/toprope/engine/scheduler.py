@@ -14,6 +14,7 @@ class Waiter:
     site: int
     awaits: str
     is_ready: Callable[[], bool]
+    patient: bool  # False: it goes on anyway when no other block can
     turn: threading.Event = field(default_factory=threading.Event)
 
 
@@ -53,10 +54,13 @@ class Scheduler:
 
     def _pass_turn(self) -> None:
         ready = next((waiter for waiter in self._waiters if machine.stopped or waiter.is_ready()), None)
+        can_start = self._remaining and len(self._waiters) < self._cores and not machine.stopped
+        if not ready and not can_start:
+            ready = next((waiter for waiter in self._waiters if not waiter.patient), None)
         if ready:
             self._waiters.remove(ready)
             ready.turn.set()
-        elif self._remaining and len(self._waiters) < self._cores and not machine.stopped:
+        elif can_start:
             threading.Thread(target=self._work, name="toprope core", daemon=True).start()
         elif self._waiters:
             self._report_deadlock(self._waiters)

@@ -181,6 +181,8 @@ with header.block("namespace AscendC"):
             f"template <uint8_t mode_id = 0, pipe_t pipe = PIPE_S> void CrossCore{_name}Flag(uint16_t flag_id)",
         )
     _forward("init_determine_compute_workspace", f"void InitDetermineComputeWorkspace({_WORKSPACES})")
+    _forward("notify_event", "template <pipe_t pipe> void NotifyEvent(uint16_t flag_id)")
+    _forward("cross_core_wait_flag", "template <pipe_t pipe = PIPE_S> void WaitEvent(uint16_t flag_id)")
     _forward("notify_next_block", f"void NotifyNextBlock({_WORKSPACES})")
     _forward("wait_pre_block", f"void WaitPreBlock({_WORKSPACES})")
     _forward("data_sync_barrier", "template <MemDsbT arg0> void DataSyncBarrier()")

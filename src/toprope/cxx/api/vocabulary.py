@@ -4,7 +4,7 @@ from toprope import asc
 from toprope.chips import BLOCK_BYTES, KIB, REPEAT_BYTES, SYSTEM_WORKSPACE_BYTES, UB_BYTES
 from toprope.cxx.kernel_calls import KernelHeader
 from toprope.dtypes import DTYPES, bit
-from toprope.engine.core.records import UNCACHED, Masking, Op, Register, TPosition
+from toprope.engine.core.records import DIRECT, UNCACHED, Masking, Op, Register, TPosition
 from toprope.engine.core.state import PIPES
 from toprope.isa.modes import CMPMODE, ReduceOrder, RoundMode, SelMode
 
@@ -141,7 +141,7 @@ with header.block("namespace toprope"):
     header.enum(Op, prefix="")
     header.text(f"struct Masking {{ enum {{ {', '.join(f'{item.name} = {item.value}' for item in Masking)} }}; }};")
     header.text(f"struct Register {{ enum {{ {', '.join(f'{item.name} = {item.value}' for item in Register)} }}; }};")
-    header.text(f"constexpr int64_t UNCACHED = {UNCACHED};")
+    header.text(f"constexpr int64_t UNCACHED = {UNCACHED}, DIRECT = {DIRECT};")
     header.text(f"constexpr int VECTOR_PIPES = {PIPES};")
     header.text("int vector_pipe(int pipe);  // stops the run at the cube unit's pipes")
     header.text("AscendC::TPosition in_ub(AscendC::TPosition position);  // stops the run at the cube unit's memories")

@@ -56,6 +56,7 @@ def add_access(
     An overrun inside UB lands on the neighbour, as on a device. It is reported once, and only the part inside the
     tensor is listed, so that it does not come back as a race with that neighbour.
     """
+    m.core[0].watch.fingerprint = 31 * m.core[0].watch.fingerprint + start
     if stride == 0 or stride == size or count == 1:
         size, count = size + (count - 1) * stride, 1
     low, end = lease_start(tensor.lease), start + (count - 1) * stride + size

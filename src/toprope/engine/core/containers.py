@@ -1,7 +1,7 @@
 """Growing arrays and hash tables."""
 
 from toprope.engine.core.state import Machine, Map, Slot, Table
-from toprope.native.language import address_of, array_at, call, calloc, free, native, realloc, size_of
+from toprope.native.language import address_of, array_at, call, calloc, fill_bytes, free, native, realloc, size_of
 
 HASH_FACTOR = 0x2545F4914F6CDD1D
 
@@ -55,6 +55,18 @@ def insert(table: Map, first: int, second: int, value: int) -> None:
         free(address_of(old))
     _place(table, first, second, value)
     table.count += 1
+
+
+@native
+def replace(table: Map, first: int, second: int, value: int) -> None:
+    """Give a key that is there a new value."""
+    _probe(table, first, second).value = value
+
+
+@native
+def clear(table: Map) -> None:
+    free(address_of(table.slots))
+    fill_bytes(address_of(table), 0, size_of(Map))
 
 
 @native

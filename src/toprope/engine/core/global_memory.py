@@ -3,7 +3,8 @@
 from toprope.chips import BLOCK_BYTES, Pipe
 from toprope.engine.core.containers import append
 from toprope.engine.core.faults import FaultKind, fault
-from toprope.engine.core.records import UNCACHED, Tensor
+from toprope.engine.core.polling import watch_global
+from toprope.engine.core.records import DIRECT, UNCACHED, Tensor
 from toprope.engine.core.shadow import origin_shade
 from toprope.engine.core.state import PIPES, TICK, GmAccess, GmUse, Machine, Region, Shade, Source, Spill
 from toprope.native.language import (
@@ -39,25 +40,33 @@ def find_region(m: Machine, address: int) -> int:
 
 
 @native
-def _list_access(m: Machine, number: int, pipe: int, use: int, start: int, size: int, count: int, stride: int) -> None:
-    core = m.core[0]
+def _list_access(
+    m: Machine, tensor: Tensor, pipe: int, use: int, start: int, size: int, count: int, stride: int
+) -> int:
+    """Returns its index."""
+    core, number = m.core[0], region_number(tensor)
+    cached = pipe == Pipe.S and not ~tensor.lease & DIRECT
+    core.epoch += pipe == Pipe.MTE3
     recent = m.recent_gm[m.site & 63]
     if pipe == Pipe.S and 0 < recent <= m.gm_accesses.count:
         # A scalar loop walks through memory: with no synchronisation in between, that is one interval.
         last = array_at(GmAccess, m.gm_accesses.data)[recent - 1]
         same_line = last.stamp - m.stamp & TICK - 1 == 0 and last.use == use and last.region == number
+        same_line &= last.cached == cached
         if same_line and last.block == core.block and last.epoch == core.epoch and 0 <= start - last.start <= last.size:
             last.size = max(last.size, start + size - last.start)
-            return
+            return recent - 1
     access = at(GmAccess, append(m.gm_accesses, size_of(GmAccess)))
     access.start, access.size, access.count, access.stride = start, size, count, stride
     access.use, access.region, access.block, access.pipe, access.stamp = use, number, core.block, pipe, m.stamp
-    access.automatic = core.unchecked or (pipe == Pipe.S and core.auto_sync and not m.stamp & 1)
-    access.epoch, access.outlook = core.epoch, core.outlook
+    # Auto-sync sees GetValue and operator(), but neither SetValue nor raw pointers.
+    access.automatic = core.unchecked or (cached and core.auto_sync and use == GmUse.READ and not m.stamp & 1)
+    access.cached, access.epoch, access.outlook, access.entry = cached, core.epoch, core.outlook, m.entries.count
     for other in range(PIPES):
         access.done[other] = core.clocks[pipe].done[other]
     if pipe == Pipe.S:
         m.recent_gm[m.site & 63] = m.gm_accesses.count
+    return m.gm_accesses.count - 1
 
 
 @native
@@ -85,7 +94,8 @@ def access_global(
     elif tensor.end and end - tensor.end >= (BLOCK_BYTES if use == GmUse.READ else 1):
         fault(m, FaultKind.DECLARED_SIZE, 0, number, end, tensor.end, 0, 0)
     if size > 0:
-        _list_access(m, number, pipe, use, start, size, count, stride)
+        index = _list_access(m, tensor, pipe, use, start, size, count, stride)
+        watch_global(m, region, index, use, start, size, count, stride)
     return beyond
 
 
@@ -110,6 +120,7 @@ def read_shades(m: Machine, region: Region, start: int, end: int, shadow: int) -
         for address in range(start, end):
             if _is_undefined(region, address):
                 bytes_at(shadow)[address - start] = shade
+                region.reread = m.spills.count
 
 
 @native

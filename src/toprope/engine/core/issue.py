@@ -7,6 +7,7 @@ from toprope.engine.core.containers import ask_once
 from toprope.engine.core.copies import issue_copy
 from toprope.engine.core.flags import manage_event_id, set_flag, wait_flag
 from toprope.engine.core.global_memory import find_region
+from toprope.engine.core.polling import redo
 from toprope.engine.core.queues import init_queue, issue_queue_call, reset_pool
 from toprope.engine.core.records import (
     Copy,
@@ -25,7 +26,7 @@ from toprope.engine.core.records import (
     Vector,
 )
 from toprope.engine.core.routines import issue_routine
-from toprope.engine.core.scalar import issue_scalar, issue_touch
+from toprope.engine.core.scalar import issue_flush, issue_scalar, issue_touch
 from toprope.engine.core.state import Machine, Request
 from toprope.engine.core.vector import issue_vector, set_mask
 from toprope.native.language import at, call, native, words_at
@@ -69,6 +70,8 @@ def _control(m: Machine, op: int, record: int) -> int:
         wait_flag(m, at(Event, record))
     elif op == Op.BARRIER:
         barrier(m, at(Event, record).source)
+    elif op == Op.FLUSH:
+        issue_flush(m, at(Scalar, record))
     elif op == Op.SET_MASK:
         mask = at(SetMask, record)
         set_mask(m, mask.masking, mask.low, mask.high, m.site)
@@ -108,6 +111,8 @@ def issue_at(m: Machine, site: int, record: int) -> int:
     """Validate, check, execute and log one record. Returns the number of words in `m.results`, or STOP."""
     if m.stopped:
         return STOP
+    if m.undone:
+        redo(m)
     m.site = site
     count = _dispatch(m, record)
     return STOP if m.stopped else count

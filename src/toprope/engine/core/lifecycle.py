@@ -1,5 +1,6 @@
 """The start and the end of a launch, and of a block on a core."""
 
+from toprope.engine.core.containers import clear
 from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.records import Register
 from toprope.engine.core.state import (
@@ -9,17 +10,18 @@ from toprope.engine.core.state import (
     BufferState,
     Core,
     Entry,
+    Flush,
     GmAccess,
     Machine,
-    Map,
     Region,
     Shade,
     Spill,
     Step,
     Table,
+    Undo,
 )
 from toprope.engine.memory import POISON
-from toprope.native.language import address_of, fill_bytes, free, native, realloc, size_of
+from toprope.native.language import address_of, fill_bytes, native, realloc, size_of
 
 _BLOCK_STATE = Core.block.offset  # type: ignore[attr-defined]
 _LAUNCH_STATE = Machine.ub_bytes.offset  # type: ignore[attr-defined]
@@ -39,11 +41,13 @@ def reset(m: Machine) -> int:
     _empty(m.regions, size_of(Region))
     _empty(m.gm_accesses, size_of(GmAccess))
     _empty(m.spills, size_of(Spill))
+    _empty(m.flushes, size_of(Flush))
+    _empty(m.undos, size_of(Undo))
     _empty(m.entries, size_of(Entry))
     _empty(m.steps, size_of(Step))
     _empty(m.payloads, 8)
-    free(address_of(m.step_index.slots))
-    fill_bytes(address_of(m.step_index), 0, size_of(Map))
+    clear(m.step_index)
+    clear(m.undo_index)
     fill_bytes(address_of(m) + _LAUNCH_STATE, 0, size_of(Machine) - _LAUNCH_STATE)
     return 0
 

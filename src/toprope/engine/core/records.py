@@ -44,6 +44,7 @@ class Op(IntEnum):
 
     SET_MASK = 26  # SetMask
     SET_REGISTER = 27  # SetRegister
+    FLUSH = 28  # Scalar, up to `index`, which is 1 for the whole data cache and 0 for the tensor's first line
 
 
 ALL_PIPES = 15
@@ -96,9 +97,10 @@ class Use(IntEnum):
     SCRATCH = 4  # written, and left undefined
 
 
-# A local lease packs what is known of the tensor's buffer; a global one is ~(region | UNCACHED).
+# A local lease packs what is known of the tensor's buffer; a global one is ~(region | UNCACHED | DIRECT).
 LEASE_SITE_SHIFT, LEASE_BUFFER_SHIFT, LEASE_GENERATION_SHIFT = 20, 40, 48
-UNCACHED = 1 << 20
+UNCACHED = 1 << 20  # in L2
+DIRECT = 1 << 21  # scalar accesses bypass the core's data cache
 
 
 class Tensor(Struct):

@@ -3,14 +3,16 @@
 from toprope.chips import Pipe
 from toprope.engine.core.bounds import add_access, check_local
 from toprope.engine.core.clocks import begin
+from toprope.engine.core.containers import append
 from toprope.engine.core.faults import Parameter, in_range
 from toprope.engine.core.global_memory import access_global, define, find_region, read_shades, region_at, region_number
 from toprope.engine.core.log import log, new_step
+from toprope.engine.core.polling import line_of, watch_read
 from toprope.engine.core.races import check_races
 from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch, Verdict
 from toprope.engine.core.shadow import consume, paint_writes, shade_of_reads
-from toprope.engine.core.state import ARENA_BYTES, GmUse, Machine, Shade, StepKind
-from toprope.native.language import address_of, copy_bytes, highest_byte, native
+from toprope.engine.core.state import ARENA_BYTES, Flush, GmUse, Machine, Shade, StepKind
+from toprope.native.language import address_of, at, copy_bytes, highest_byte, native, size_of
 
 MAX_INDEX = 1 << 48
 
@@ -75,6 +77,7 @@ def issue_scalar(m: Machine, record: Scalar) -> None:
         elif address:
             m.results[0] = 0
             copy_bytes(address_of(m.results), address, size)
+            watch_read(m, address)
 
 
 @native
@@ -91,4 +94,17 @@ def issue_touch(m: Machine, record: Touch) -> int:
     tensor.address, m.replayable = start, 0
     begin(m, Pipe.S)
     m.stamp |= record.raw
-    return Verdict.ALLOWED if _access(m, tensor, start, record.size, record.writes, 0) else Verdict.REFUSED
+    address = _access(m, tensor, start, record.size, record.writes, 0)
+    if address and not record.writes:
+        watch_read(m, address)
+    return Verdict.ALLOWED if address else Verdict.REFUSED
+
+
+@native
+def issue_flush(m: Machine, record: Scalar) -> None:
+    if record.index or record.tensor.lease < 0:
+        begin(m, Pipe.S)
+        flush = at(Flush, append(m.flushes, size_of(Flush)))
+        flush.block, flush.stamp = m.core[0].block, m.stamp
+        flush.line = 0 if record.index else line_of(region_at(m, region_number(record.tensor)), record.tensor.address)
+        m.core[0].epoch += 1

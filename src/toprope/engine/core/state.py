@@ -12,7 +12,9 @@ from toprope.engine.core.records import MAX_RECORD_WORDS, Register, TPosition
 from toprope.native.language import Byte, Pointer, Struct
 
 PIPES = len(Pipe)
+OTHER_CORE = PIPES  # in the log, the other pipe of a signal between cores
 EVENT_IDS = 8
+LINE_BYTES = 64  # of the scalar pipe's data cache
 MAX_SITES = 1 << 20
 TICK = 2 * MAX_SITES
 
@@ -54,6 +56,7 @@ class Request(IntEnum):
     CODE = 2  # the address of the Code for instruction and mode a, and the packed dtypes b
     FAULT = 3  # describe Machine.faults[a]
     REGION = 4  # the region that holds address a, or -1
+    POLL = 5  # the running block seems to be waiting for global memory to change
 
 
 class StepKind(IntEnum):
@@ -207,6 +210,8 @@ class GmAccess(Struct):
     pipe: int
     stamp: int
     automatic: int  # auto-sync orders it with the other pipes of its core
+    entry: int  # where it is in the log
+    cached: int  # it goes through the scalar pipe's data cache
     epoch: int
     outlook: int
     done: Annotated[Pointer[int], PIPES]
@@ -220,6 +225,42 @@ class Region(Struct):
     writable: int
     undefined: Pointer[Byte]  # a bit for each byte from `origin` on, or null if all are defined
     origin: int
+    skew: int  # by how much its addresses exceed those on a device, modulo LINE_BYTES
+    has_flags: int  # some of it has an Undo
+    reread: int  # how many spills there were when the kernel last read undefined bytes from it
+
+
+class Flush(Struct):
+    """A DataCacheCleanAndInvalid."""
+
+    block: int
+    line: int  # its address; 0 for the whole cache
+    stamp: int
+
+
+class Undo(Struct):
+    """What one line of global memory held before a write that is small enough to be a flag."""
+
+    access: int
+    line: int
+    mask: int  # a bit for each byte that was written
+    earlier: int  # the number of the line's previous Undo, counted from 1
+    undone: int  # the bytes that are swapped with memory just now
+    undone_before: int  # the number of the Undo that was swapped before this one
+    old: Annotated[Pointer[Byte], LINE_BYTES]
+
+
+class Watch(Struct):
+    """Looks for a loop that does the same thing over and over. A round ends with each scalar read of one place."""
+
+    place: int
+    misses: int  # scalar reads of other places in this round
+    fingerprint: int  # of the addresses that this round has used
+    previous: int  # that of the round before
+    reads_global: int
+    rounds: int  # equal ones in a row
+    first_access: int  # where the last of them starts in Machine.gm_accesses
+    started: int  # and when
 
 
 class Spill(Struct):
@@ -301,7 +342,9 @@ class Core(Struct):
     unchecked: int  # a compiler places buffers and flags, so races and capacity go unchecked
     pinned_site: int  # inside a library call, the caller's site
     outlook: int  # what this core knows of the others' progress: an index that the launch gives a meaning
+    known: Pointer[int]  # that outlook, by block and pipe; null at first
     epoch: int  # counts synchronisations
+    watch: Watch
     clocks: Annotated[Pointer[Clock], PIPES]
     latest: Annotated[Pointer[int], 2 * PIPES]
     registers: Annotated[Pointer[int], len(Register)]
@@ -350,12 +393,17 @@ class Machine(Struct):
     regions: Table
     gm_accesses: Table
     spills: Table
+    flushes: Table
+    undos: Table
+    undo_index: Map  # from a line to the number of its latest Undo
     entries: Table
     steps: Table
     payloads: Table
     step_index: Map
 
     ub_bytes: int  # this field and those after it start as 0 for each launch
+    blocks: int
+    undone: int  # the number of the Undo that was last swapped with memory
     stopped: int
     damaged: int  # an instruction was skipped, so undefined bytes are no news
     replayable: int

@@ -60,10 +60,10 @@ extern __thread int64_t block_idx, block_num;
 namespace toprope {
 
 // What a kernel runs on. The positive values count the vector cores of one block.
-enum Cores { AICPU = -1, CUBE = 0, VECTORS = 1, MIX_1_1 = 1 | 256, MIX_1_2 = 2 | 256 };
+enum Cores { AICPU = -1, CUBE = 0, VECTORS = 1, MIX_1_1 = 1 | 256, MIX_1_2 = 2 | 256, VECTORS_ONLY = 1 | 512 };
 constexpr Cores mix(int cubes, int vectors) { return Cores(vectors | (cubes && vectors) << 8); }
 inline namespace kernel_types {
-constexpr Cores KERNEL_TYPE_AIV_ONLY = VECTORS, KERNEL_TYPE_MIX_AIV_1_0 = VECTORS, KERNEL_TYPE_MIX_VECTOR_CORE = VECTORS,
+constexpr Cores KERNEL_TYPE_AIV_ONLY = VECTORS_ONLY, KERNEL_TYPE_MIX_AIV_1_0 = VECTORS, KERNEL_TYPE_MIX_VECTOR_CORE = VECTORS,
                 KERNEL_TYPE_VECTORCORE = VECTORS, KERNEL_TYPE_AICORE = VECTORS, KERNEL_TYPE_MIX_AICORE = VECTORS,
                 KERNEL_TYPE_AIC_ONLY = CUBE, KERNEL_TYPE_MIX_AIC_1_0 = CUBE, KERNEL_TYPE_MIX_AIC_1_1 = MIX_1_1,
                 KERNEL_TYPE_MIX_AIC_1_2 = MIX_1_2;
