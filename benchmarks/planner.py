@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from toprope.report.plan_table import read_buffers
-from toprope.runtime.builder import slot_size
+from toprope.runtime.placement import slot_size
 from toprope.runtime.planner import Buffer, place
 
 

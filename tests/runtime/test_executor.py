@@ -9,7 +9,7 @@ import toprope
 from toprope import Builder, Executor, Input, KernelError, OpDef, Operator, Output, Tensor, asc, ops
 from toprope.ops import primitives
 from toprope.runtime import device
-from toprope.runtime.executor import PCIE_VARIABLE
+from toprope.runtime.addresses import PCIE_VARIABLE
 
 
 def full(value, count=8):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from toprope.cli import main
 from toprope.report.plan_drawing import draw
-from toprope.runtime.builder import slot_size
+from toprope.runtime.placement import slot_size
 from toprope.runtime.planner import STRATEGIES, Buffer, Layout, PlanError, place, verify
 
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)

@@ -1,52 +1,24 @@
-"""Phase one: collects the launches of an operator, then places their intermediates in one workspace."""
+"""Phase one: collects the launches of an operator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from toprope.dtypes import DType, uint8, uint64
 from toprope.engine.memory import Role, Span
-from toprope.errors import UnsupportedError
-from toprope.runtime import aicpu, planner, strided
+from toprope.runtime import aicpu, strided
 from toprope.runtime.arguments import Signature
-from toprope.runtime.definitions import Argument, Context, OpDef, Output, Prepared, Tiling, each, members
+from toprope.runtime.definitions import Argument, Context, OpDef, Output, Tiling, each, members
 from toprope.runtime.inference import Constant, blank, check_call, check_output, constant, infer_outputs, tile
-from toprope.runtime.planner import Buffer, Layout
-from toprope.runtime.plans import Plan, Report, Slot, Step
+from toprope.runtime.placement import Chain, Link, Use, make_plan
+from toprope.runtime.plans import Plan, Report, Slot
 from toprope.runtime.status import Status, invalid, refusal
-from toprope.runtime.tensors import Format, ShapeLike, Storage, Tensor
+from toprope.runtime.tensors import Format, ShapeLike, Tensor
 
 SHAPE_REPORT_WORDS = 9  # a rank and up to eight lengths
 _INLINE_HOST_BYTES = 1024  # more host data than this goes to an AICPU kernel through the workspace
-
-
-class Use(NamedTuple):
-    """One argument of a launch. The span's address counts from the start of the storage."""
-
-    storage: Storage
-    span: Span
-
-
-@dataclass
-class _Launch:
-    name: str
-    prepared: Prepared
-    uses: list[Use]
-    dense_copy: bool = False  # it copies its first argument to its second, so it may be dropped
-
-
-def _use(tensor: Tensor, role: Role, name: str) -> Use:
-    first, end = tensor.reach
-    return Use(
-        tensor.storage, Span(tensor.offset_bytes + first, end - first, tensor.dtype, role, name, tensor.writable)
-    )
-
-
-def slot_size(size: int) -> int:
-    """The bytes that CANN sets aside for a buffer."""
-    return -(-(size + 32) // 512) * 512
 
 
 class Builder:
@@ -56,15 +28,12 @@ class Builder:
         self.name = name
         self.outputs: tuple[Argument, ...] = ()  # those that the caller of the composite gave, or None
         self.unrepeatable = ""
-        self._launches: list[_Launch] = []
-        self._intermediates: dict[Storage, str] = {}
-        self._reports: list[Report] = []
-        self._aicpu_bytes = 0
+        self._chain = Chain(name)
 
     def empty(self, shape: ShapeLike, dtype: Any, format: Format = Format.ND, name: str = "") -> Tensor:
         """A tensor in the workspace. Its size and lifetime follow from the launches that use it."""
         tensor = blank(shape, dtype, format)
-        self._intermediates[tensor.storage] = name
+        self._chain.intermediates[tensor.storage] = name
         return tensor
 
     def constant(self, values: Any, dtype: DType | None = None) -> Tensor:
@@ -91,14 +60,16 @@ class Builder:
                 return destination
             source = self.copy(source, self.empty(source.shape, source.dtype))
         if source.size:
-            self._reports = [one._replace(output=destination) if one.output is source else one for one in self._reports]
+            self._chain.reports = [
+                one._replace(output=destination) if one.output is source else one for one in self._chain.reports
+            ]
             dense = destination.is_contiguous
             uses = [
-                _use(source, Role.INPUT, "source"),
-                _use(destination, Role.OUTPUT if dense else Role.PARTIAL_OUTPUT, "destination"),
+                Use.of(source, Role.INPUT, "source"),
+                Use.of(destination, Role.OUTPUT if dense else Role.PARTIAL_OUTPUT, "destination"),
             ]
             prepared = strided.prepare_copy(source, destination, uses[0].span, uses[1].span)
-            self._launches.append(_Launch("ViewCopy", prepared, uses, dense and source.is_contiguous))
+            self._chain.links.append(Link("ViewCopy", prepared, uses, dense and source.is_contiguous))
         return destination
 
     def call(self, operator: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -134,7 +105,7 @@ class Builder:
         context.outputs = results = infer_outputs(context, matcher, absent)
         for output, given, result in zip(definition.outputs, outputs, results, strict=True):
             if given is None:
-                self._intermediates |= {
+                self._chain.intermediates |= {
                     tensor.storage: f"{definition.name}.{output.name}" for tensor in members(result)
                 }
         written = [tensor for result in results for tensor in members(result)]
@@ -178,7 +149,7 @@ class Builder:
         return tuple(results)
 
     def _detached(self, source: Tensor, destination: Tensor) -> Tensor:
-        if source.storage in self._intermediates or source.storage is destination.storage:
+        if source.storage in self._chain.intermediates or source.storage is destination.storage:
             return source
         return self.copy(source, self.empty(source.shape, source.dtype))
 
@@ -224,7 +195,7 @@ class Builder:
         definition, uses, tensors = context.definition, list[Use](), list[Tensor]()
 
         def span(tensor: Tensor, role: Role, name: str) -> Span:
-            uses.append(_use(tensor, role, name))
+            uses.append(Use.of(tensor, role, name))
             tensors.append(tensor)
             return uses[-1].span
 
@@ -242,7 +213,7 @@ class Builder:
         if reported := [tensor for output, result in pairs if output.data_dependent for tensor in members(result)]:
             report = constant(np.zeros((len(reported), SHAPE_REPORT_WORDS)), uint64)
             arguments.append(span(report, Role.PARTIAL_OUTPUT, "shapes"))
-            self._reports += [Report(tensor, tensor.size, report[index]) for index, tensor in enumerate(reported)]
+            self._chain.reports += [Report(tensor, tensor.size, report[index]) for index, tensor in enumerate(reported)]
         if definition.kernel:
             tiling = tile(context)
             if tiling.workspace is not None:
@@ -255,99 +226,14 @@ class Builder:
         else:
             prepared = aicpu.prepare(context, tensors, [use.span for use in uses])
             host_bytes = sum(use.span.size for use in uses if isinstance(use.storage, Constant))
-            self._aicpu_bytes = max(self._aicpu_bytes, host_bytes if host_bytes > _INLINE_HOST_BYTES else 0)
-        self._launches.append(_Launch(definition.name, prepared, uses))
+            self._chain.aicpu_bytes = max(self._chain.aicpu_bytes, host_bytes if host_bytes > _INLINE_HOST_BYTES else 0)
+        self._chain.links.append(Link(definition.name, prepared, uses))
 
     def finish(self, slots: Sequence[Slot] = (), strategy: str = "best", *, composite: bool = True) -> Plan:
         """Place the intermediates. Other tensors that no slot holds are read from their descriptors at launch."""
-        places = {
-            slot.tensor.storage: (index, -slot.tensor.offset_bytes) for index, slot in enumerate(slots) if slot.tensor
-        }
-        for storage in places:
-            self._intermediates.pop(storage, None)
-        launches, direct = self._without_final_copies()
-        if any(report.storage in self._intermediates for report in self._reports):
-            raise UnsupportedError(f"{self.name} uses a data-dependent output further, which is not modelled")
-        uses = [use for launch in launches for use in launch.uses]
-        outside = (use.storage for use in uses if use.storage not in self._intermediates and use.storage not in places)
-        captured = tuple(dict.fromkeys(outside))
-        places |= {storage: (len(slots) + index, 0) for index, storage in enumerate(captured)}
-        touched: dict[int, Span] = {}
-        for storage, span in uses:
-            if storage in places and span.size:
-                base, shift = places[storage]
-                name = slots[base].name if base < len(slots) else span.name
-                touched[base] = _joined(touched.get(base), span._replace(address=span.address + shift, name=name))
-        for base, slot in enumerate(slots):
-            if base in touched and slot.tensor and not slot.tensor.is_contiguous:
-                touched[base] = touched[base]._replace(role=Role.UNKNOWN)  # views that interleave do not clash
-        buffers = _lifetimes(launches, self._intermediates)
-        layout = _place(buffers, strategy) if composite else _line_up(buffers, launches)
-        workspace = len(slots) + len(captured)
-        places |= dict.fromkeys(self._intermediates, (workspace, 0))
-        places |= {storage: (workspace, offset) for storage, offset in zip(buffers, layout.offsets, strict=True)}
-        fresh: list[list[tuple[int, int]]] = [[] for _ in launches]
-        for buffer, offset in zip(buffers.values(), layout.offsets, strict=True):
-            fresh[buffer.lower].append((offset, buffer.size))
-        steps = tuple(
-            Step(
-                launch.name,
-                launch.prepared,
-                tuple((places[storage][0], places[storage][1] + span.address) for storage, span in launch.uses),
-                tuple(born),
-            )
-            for launch, born in zip(launches, fresh, strict=True)
+        return make_plan(
+            self._chain, slots, strategy, composite=composite, unrepeatable=self.unrepeatable if composite else ""
         )
-        unrepeatable = self.unrepeatable if composite else ""
-        if slots and not all(isinstance(storage, Constant) for storage in captured):
-            unrepeatable = "it uses a tensor that is neither an argument nor in the workspace"
-        size = layout.peak + self._aicpu_bytes
-        bases = tuple(places[storage][0] for storage in direct)
-        return Plan(
-            self.name,
-            steps,
-            size,
-            layout,
-            tuple(slots),
-            captured,
-            touched,
-            bases,
-            composite,
-            unrepeatable,
-            tuple(self._reports),
-        )
-
-    def _without_final_copies(self) -> tuple[list[_Launch], list[Storage]]:
-        """Let kernels write straight into the outputs that their results would be copied to, whole."""
-        users: dict[Storage, list[Span]] = {}
-        for launch in self._launches:
-            for storage, span in launch.uses:
-                users.setdefault(storage, []).append(span)
-        moves: dict[Storage, Use] = {}
-        kept = []
-        for launch in self._launches:
-            if launch.dense_copy:
-                (source, read), written = launch.uses
-                is_whole = read.address == 0 and all(span.address + span.size <= read.size for span in users[source])
-                is_last = users[source][-1] is read or all(span.role == Role.INPUT for span in users[source][1:])
-                is_output = written.storage not in self._intermediates and len(users[written.storage]) == 1
-                is_made = source in self._intermediates and source not in moves and users[source][0] is not read
-                if is_made and is_whole and is_last and is_output:
-                    moves[source] = written
-                    continue
-            kept.append(launch)
-
-        def moved(use: Use) -> Use:
-            target = moves.get(use.storage)
-            return (
-                Use(target.storage, use.span._replace(address=use.span.address + target.span.address))
-                if target
-                else use
-            )
-
-        return [replace(launch, uses=list(map(moved, launch.uses))) for launch in kept], [
-            use.storage for use in moves.values()
-        ]
 
 
 def _role(definition: OpDef, output: Output) -> Role:
@@ -363,37 +249,3 @@ def _select_kernel(context: Context, tiling: Tiling) -> Any:
         message = f"{context.definition.name} has no kernel for tiling key {tiling.key}; it has {list(kernel)}"
         raise refusal(Status.FIND_KERNEL_ERROR, message, kind="tiling-mismatch")
     return kernel[tiling.key]
-
-
-def _joined(known: Span | None, span: Span) -> Span:
-    if known is None:
-        return span
-    first, end = min(known.address, span.address), max(known.address + known.size, span.address + span.size)
-    return known._replace(address=first, size=end - first, role=max(known.role, span.role))
-
-
-def _lifetimes(launches: Sequence[_Launch], intermediates: Mapping[Storage, str]) -> dict[Storage, Buffer]:
-    """The buffers in CANN's visiting order: kernel by kernel, and its scratch before its outputs."""
-    buffers: dict[Storage, Buffer] = {}
-    for time, launch in enumerate(launches):
-        for storage, span in sorted(launch.uses, key=lambda use: use.span.role != Role.WORKSPACE):
-            if storage in intermediates and span.size:
-                known = buffers.get(storage) or Buffer(
-                    intermediates[storage] or f"{launch.name}.{span.name}", time, time, 0
-                )
-                buffers[storage] = known._replace(upper=time + 1, size=max(known.size, span.address + span.size))
-    return buffers
-
-
-def _place(buffers: Mapping[Storage, Buffer], strategy: str) -> Layout:
-    return planner.place([buffer._replace(size=slot_size(buffer.size)) for buffer in buffers.values()], strategy)
-
-
-def _line_up(buffers: Mapping[Storage, Buffer], launches: Sequence[_Launch]) -> Layout:
-    """The layout of a single kernel: exactly what its tiling asked for, then the dense copies."""
-    scratch = {use.storage for launch in launches for use in launch.uses if use.span.role == Role.WORKSPACE}
-    offsets, end = {}, 0
-    for storage in sorted(buffers, key=lambda storage: storage not in scratch):
-        offsets[storage] = -(-end // 512) * 512
-        end = offsets[storage] + buffers[storage].size
-    return Layout(tuple(buffers.values()), tuple(offsets[storage] for storage in buffers))

@@ -10,7 +10,6 @@ from toprope.runtime import streams
 from toprope.runtime.status import Place, Status, here, refusal
 from toprope.runtime.streams import Stream
 
-ADDRESS_ALIGNMENT = 32
 _QUARANTINE_BYTES, _QUARANTINE_BLOCKS = 64 << 20, 1024
 
 
