@@ -26,6 +26,7 @@ _CAUSES = {
     signal.SIGILL: "an illegal instruction",
     signal.SIGTRAP: "a trap",
     signal.SIGABRT: "an abort",
+    signal.SIGPROF: "its time running out",
 }
 _SHOWN_FRAMES = 6
 
@@ -53,7 +54,7 @@ def run(main: Callable[[], int]) -> int:
         crash_report.seek(0)
         trace = crash_report.read().splitlines()
     if trace:
-        sessions.current.report([_crash(trace)])
+        sessions.current.report([crash_finding(trace)])
         return 128 + int(trace[0].split()[0])
     if isinstance(failure, bridge.ProgramError):
         sessions.current.report([Finding("crash", "error", f"the program crashed: {failure}")])
@@ -81,7 +82,7 @@ def _listen(receiver: Connection) -> BaseException | None:
             sessions.current.report(findings, fatal=fatal)
 
 
-def _crash(trace: list[str]) -> Finding:
+def crash_finding(trace: list[str]) -> Finding:
     number, address = map(int, trace[0].split())
     frames = (line.split(" ", 1) for line in trace[1:])
     lines = [site for offset, library in frames for site in lines_at(library, int(offset))][:_SHOWN_FRAMES]

@@ -43,7 +43,7 @@ extern "C" void toprope_watch(int file)
     backtrace(&frame, 1);  // its first call loads a library, which a handler must not
     report_file = file;
     sigaltstack(&stack, nullptr);
-    for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);
+    for (int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF}) sigaction(signal, &action, nullptr);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
