@@ -17,7 +17,7 @@ from toprope.errors import UsageError
 from toprope.runtime import plan_cache, streams
 from toprope.runtime.arguments import Call, Description, Signature
 from toprope.runtime.builder import Builder
-from toprope.runtime.definitions import Attr, Context, OpDef, Parameter, Tiling, each, snake_case
+from toprope.runtime.definitions import Attr, Context, Input, OpDef, Parameter, Tiling, each, snake_case
 from toprope.runtime.device import Memory
 from toprope.runtime.executor import Executor
 from toprope.runtime.inference import Constant, blank, check_call, infer_outputs, tile
@@ -248,7 +248,7 @@ def _docstring(signature: Signature) -> str:
             f"like {one.follows}" if one.follows else "",
             "(changed in place)" if one.name in changed else "",
         ]
-        return f"    {one.keyword}: {' '.join(filter(None, details))}"
+        return f"    {one.keyword if isinstance(one, Input) else one.name}: {' '.join(filter(None, details))}"
 
     definition = signature.definition
     changed = {output.name for output in definition.outputs if definition.in_place(output) is not None}
