@@ -127,7 +127,7 @@ def _move(order: Pointer[int], source: int, target: int) -> None:
 @native
 def _turn_to_advance(search: Search, start: int) -> int:
     turn = _random(search, search.item_count)
-    if _random(search, 2):
+    if _random(search, 8):  # now and then any buffer moves, to get out of a rut
         for _ in range(search.item_count):
             item = search.items[search.orders[start + turn]]
             if item.offset + item.size > search.bound:
