@@ -6,6 +6,16 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning"]
 
+CODES = frozenset(  # docs/findings.md explains each
+    """
+    race cross-core-race scalar-cache deadlock flag-misuse launch-contract
+    out-of-bounds overread declared-size read-only unset-tensor capacity misaligned dropped-tail operand-overlap
+    uninitialized unwritten-output use-after-free leak queue-misuse bad-argument state-left-set tiling-mismatch
+    assertion trap integer-overflow divide-by-zero crash host-access
+    aclnn-arguments aclnn-sequence aclnn-workspace stream-race aicpu-failure
+    """.split()  # noqa: SIM905
+)
+
 
 @dataclass(frozen=True)
 class Site:

@@ -1,10 +1,11 @@
-"""Makes `import asc` mean `toprope.asc`, for programs that were written for pyasc."""
+"""For programs that were written for pyasc: `import asc` means `toprope.asc`, and PyTorch gets an `npu` device."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from types import ModuleType
 
@@ -23,6 +24,28 @@ class _Alias(MetaPathFinder, Loader):
         sys.modules[module.__name__] = import_module(f"toprope.{module.__name__}")
 
 
+class _TorchWatcher(MetaPathFinder, Loader):
+    """Waits for the program to import PyTorch, which takes seconds that other programs should not pay."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        is_installed = name in ("torch", "torch_npu") and PathFinder.find_spec("torch")
+        return ModuleSpec(name, self) if is_installed else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.meta_path.remove(self)
+        del sys.modules[module.__name__]
+        _map_npu()
+
+
+def _map_npu() -> None:
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # a real torch_npu would look for a device
+    import_module("toprope.npu").install()
+
+
 def install() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
+        if "torch" in sys.modules:
+            _map_npu()
+        else:
+            sys.meta_path.insert(0, _TorchWatcher())

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toprope.chips import DEFAULT_CHIP, Chip, find_chip
-from toprope.errors import KernelError
-from toprope.findings import Finding
+from toprope.errors import KernelError, UsageError
+from toprope.findings import CODES, Finding
 
 _IGNORE_COMMENT = re.compile(r"toprope:\s*ignore\[([^]]*)]")
 
@@ -60,8 +60,7 @@ class Session:
 
     def _suppresses(self, finding: Finding) -> bool:
         comments = (listed for site in finding.sites for listed in _IGNORE_COMMENT.findall(site.source))
-        ignored = {code.strip() for listed in comments for code in listed.split(",")}
-        return finding.code in ignored | self.options.suppress
+        return finding.code in _codes_in(comments) | self.options.suppress
 
     def _fold(self, finding: Finding) -> None:
         def identity(finding: Finding) -> object:
@@ -79,13 +78,25 @@ class Session:
 current = Session(keeps_history=False)
 
 
+def checked_codes(lists: Iterable[str]) -> frozenset[str]:
+    """Each item names one code or several. A misspelt code would silently match nothing."""
+    codes = _codes_in(lists)
+    if unknown := codes - CODES:
+        raise UsageError(f"no finding has the code {min(unknown)!r}; the codes are {', '.join(sorted(CODES))}")
+    return codes
+
+
+def _codes_in(lists: Iterable[str]) -> frozenset[str]:
+    return frozenset(code for listed in lists for code in listed.lower().replace(",", " ").split())
+
+
 @contextmanager
 def session(*, soc: str | None = None, suppress: Iterable[str] = (), **options: Any) -> Iterator[Session]:
     """Run launches under other options (the fields of `Options`), and collect their findings."""
     global current
     outer = current
     chip = find_chip(soc) if soc else outer.options.chip
-    codes = outer.options.suppress.union([suppress] if isinstance(suppress, str) else suppress)
+    codes = outer.options.suppress | checked_codes([suppress] if isinstance(suppress, str) else suppress)
     current = Session(replace(outer.options, chip=chip, suppress=codes, **options))
     try:
         yield current

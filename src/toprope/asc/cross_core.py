@@ -144,7 +144,5 @@ def _use_workspaces(
         launch.cross_core.workspaces[start] = start + size
         if bytes_at(start, size).any():
             place = launch.regions.describe(launch.regions.spans.index(span), start, start + size)
-            fix = "clear them on the host or on every core" + ", or call InitDetermineComputeWorkspace" * (
-                "Block" in call
-            )
+            fix = "call InitDetermineComputeWorkspace" if "Block" in call else "clear them on the host or on every core"
             launch.report("launch-contract", f"{call} signals through {place}, which do not start as zeros", fix=fix)

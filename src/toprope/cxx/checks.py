@@ -13,6 +13,7 @@ from toprope.cxx.sites import site_of
 from toprope.engine.core.records import TPosition
 from toprope.engine.launch import active_launch
 from toprope.engine.machine import LaunchStopped
+from toprope.engine.memory import Role, find_allocation
 from toprope.errors import UnsupportedError
 from toprope.findings import Finding
 from toprope.runtime import device
@@ -66,6 +67,25 @@ def host_access(caller: int, address: int, writes: bool) -> None:
     message = f"host code {'writes' if writes else 'reads'} device memory through a pointer, which faults on a device"
     sites = replace(site_of(caller), note="here"), memory.made("allocated here")
     sessions.current.report([Finding("host-access", "error", message, sites, "copy the data with aclrtMemcpy")])
+
+
+def tiling_bytes(caller: int, address: int, size: int) -> int:
+    """How much of a tiling struct of `size` bytes the launch has at this address."""
+    launch = active_launch()
+    span = next((span for span in launch.regions.spans if 0 <= address - span.address < span.size), None)
+    if span is None:
+        return size
+    given = min(size, span.address + span.size - address)
+    never_written = (memory := find_allocation(address)) and memory.undefined_ranges(address - memory.address, given)
+    if span.role is Role.WORKSPACE or never_written == [(0, given)]:
+        message = f"the tiling is read from {span.name}, which the host has not filled with it"
+        fix = "put the parameters in this order: inputs, outputs, workspace, tiling"
+        launch.report("tiling-mismatch", message, site_of(caller), fix=fix)
+        stop()
+    if given < size:
+        message = f"the kernel reads a tiling struct of {size:,} bytes, and {span.name} has only {given:,}"
+        launch.report("tiling-mismatch", message, site_of(caller), fix="use the same struct as the host does")
+    return given
 
 
 def overflow(caller: int, symbol: str, description: int, left: int, right: int) -> None:

@@ -112,7 +112,7 @@ def undefined_origin(shade: int) -> tuple[list[Site], str]:
             "fill the buffer first, or use fewer elements",
         ),
         Source.PADDING: ("they are this copy's padding", "give the padding a value, or leave it out of the result"),
-        Source.GLOBAL_MEMORY: ("they come from global memory that nothing wrote", "write or clear that memory first"),
+        Source.GLOBAL_MEMORY: ("they come from global memory that holds no value", "write or clear that memory first"),
         Source.SCRATCH: ("this call used them as scratch space", "keep scratch space apart from live data"),
     }[Source(machine.origins[shade].source)]
     return ([site_at(machine.origins[shade].site, note)] if shade > Shade.FRESH else []), fix
@@ -210,6 +210,21 @@ def _misaligned(case: Case, operand: int, address: int, alignment: int) -> Findi
     message = f"{_operand(operand)} starts at UB byte {address:,}, which is not a multiple of {alignment}"
     fix = f"keep offsets into local tensors to multiples of {alignment} bytes"
     return _finding("misaligned", message, [case.here(), *case.there("the tensor")], fix)
+
+
+@_describes(FaultKind.OVERLAP)
+def _overlap(case: Case, operand: int, dst_start: int, dst_end: int, start: int, end: int) -> Finding:
+    message = (
+        f"the destination, UB bytes {_range(dst_start, dst_end)}, overlaps {_operand(operand)}, {_range(start, end)}"
+    )
+    dst, src = machine.step.operands[0], machine.step.operands[operand]
+    if dst.bits > src.bits:
+        fix = "widen into another buffer: the results would overwrite lanes that are still to be read"
+    elif dst.address == src.address and not dst.repeat_stride:
+        fix = "a repeat may read an earlier one's result only as the second source of Add, Sub, Mul, Max or Min"
+    else:
+        fix = "use another buffer, or exactly the source's address and strides"
+    return _finding("operand-overlap", message, [case.here(), *case.owner(dst_start, "their buffer")], fix)
 
 
 @_describes(FaultKind.UNSET_TENSOR)

@@ -1,6 +1,8 @@
 """The global memory that a launch can reach, and what the launch leaves in it."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from toprope.errors import UnsupportedError
 from toprope.findings import Finding
 from toprope.native.language import address_of, array_at, bytes_at, release
 
+_WORKSPACE_NAME = re.compile(r"(?i:work|scratch)|(\b|_)(ws|tmp|temp)(\b|_|[A-Z])")
+
 
 class Regions:
     def __init__(self, spans: Sequence[Span]) -> None:
@@ -24,6 +28,7 @@ class Regions:
         self.spans: list[Span] = []
         self._allocations: list[Allocation | None] = []
         self._bitmaps: list[memory.Bytes | None] = []  # those that the engine was lent, kept alive
+        self._reported: set[int] = set()
 
     def install(self) -> None:
         for span in self._arguments:
@@ -63,13 +68,13 @@ class Regions:
         return findings
 
     def release(self) -> None:
-        """Hand the undefined bytes of workspaces on to later launches. In an output they have been reported."""
+        """Hand undefined bytes on to later launches, except those that have been reported."""
         spilled = set(rows(machine.spills, Spill)["region"].tolist())
         for number, (span, allocation) in enumerate(zip(self.spans, self._allocations, strict=True)):
             if allocation and number in spilled:
                 undefined = self._undefined(number, span.address, span.address + span.size)
                 for start, end in undefined:
-                    allocation.mark(start - allocation.address, end - start, defined=span.role is not Role.WORKSPACE)
+                    allocation.mark(start - allocation.address, end - start, defined=number in self._reported)
             if self._bitmaps[number] is None and number in spilled:
                 release(address_of(self._native(number).undefined))
         for allocation in set(self._allocations):
@@ -103,18 +108,35 @@ class Regions:
             (start + low, start + high) for low, high in memory.bit_runs(bitmap, start - region.origin, end - start)
         ]
 
+    def _is_scratch(self, number: int, spill: int) -> bool:
+        """A direct launch states no roles. A workspace shows by its name, or by the kernel reading these bytes back."""
+        span = self.spans[number]
+        if span.role is Role.UNKNOWN:
+            return spill < self._native(number).reread or bool(_WORKSPACE_NAME.search(span.name))
+        return span.role is Role.WORKSPACE
+
     def _spilled(self) -> list[Finding]:
-        findings: dict[tuple[int, int], Finding] = {}
+        findings: dict[tuple[int, int, bool], Finding] = {}
         spills = rows(machine.spills, Spill)
-        for number, start, end, site, shade, block in spills.tolist():
-            if (site, shade) in findings or self.spans[number].role is Role.WORKSPACE:
-                continue
-            if left := self._undefined(number, start, end):
+        for index, (number, start, end, site, shade, block, is_padding) in enumerate(spills.tolist()):
+            may_be_meant = bool(is_padding) and self.spans[number].role is Role.UNKNOWN
+            if self._is_scratch(number, index) or (may_be_meant and self._allocations[number]):
+                continue  # device memory remembers them, and whoever uses them later is told
+            if not may_be_meant:
+                self._reported.add(number)
+            if (site, shade, may_be_meant) not in findings and (left := self._undefined(number, start, end)):
                 origin, fix = undefined_origin(shade)
-                message = f"{self.describe(number, *left[0])} get values that were computed from undefined bytes"
-                lines = (site_at(site, f"core {block} copies them out"), *origin)
+                place, lines = (
+                    self.describe(number, *left[0]),
+                    (site_at(site, f"core {block} copies them out"), *origin),
+                )
                 count = int(np.count_nonzero((spills["site"] == site) & (spills["shade"] == shade)))
-                findings[site, shade] = Finding("uninitialized", "error", message, lines, fix, count=count)
+                finding = Finding("uninitialized", "error", f"{place} get undefined values", lines, fix, count=count)
+                if may_be_meant:
+                    message = f"{finding.message}, which is harmless only if they are padding"
+                    fix = "copy the exact length with DataCopyPad"
+                    finding = replace(finding, severity="warning", message=message, fix=fix)
+                findings[site, shade, may_be_meant] = finding
         return list(findings.values())
 
     def _unwritten(self, cores: int) -> list[Finding]:

@@ -81,12 +81,14 @@ inline float Cast(const bfloat16_t& value) { return value; }
 inline bfloat16_t Cast(const float& value) { return value; }
 template <typename T, typename U, RoundMode mode> TOPROPE_INLINE U Cast(T value) { return ScalarCast<T, U, mode>(value); }
 
-template <typename T> TOPROPE_INLINE T ReadGmByPassDCache(T* address) { return toprope::global_at(address).GetValue(0); }
-template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprope::Same<T> value)
+template <typename T> TOPROPE_INLINE GlobalTensor<T> PastDCache(T* address)
 {
-    toprope::global_at(address).SetValue(0, value);
-    DataCacheCleanAndInvalid<T, CacheLine::SINGLE_CACHE_LINE>(toprope::global_at(address));
+    GlobalTensor<T> tensor = toprope::global_at(address);
+    tensor.lease &= ~toprope::DIRECT;
+    return tensor;
 }
+template <typename T> TOPROPE_INLINE T ReadGmByPassDCache(T* address) { return PastDCache(address).GetValue(0); }
+template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprope::Same<T> value) { PastDCache(address).SetValue(0, value); }
 
 template <typename... Args> void printf(const char* format, const Args&... args)
 {

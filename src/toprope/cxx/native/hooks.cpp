@@ -93,8 +93,11 @@ int64_t bits(const void* caller, const void* scalar, size_t size)
 
 void read_tiling(void* target, const void* tiling, size_t size)
 {
-    access(TOPROPE_CALLER, tiling, size, false);
-    memcpy(target, tiling, size);
+    size_t given = size;
+    if (running && running->block.machine) given = call("checks.tiling_bytes", TOPROPE_CALLER, tiling, size).as<size_t>();
+    access(TOPROPE_CALLER, tiling, given, false);
+    memset(target, 0, size);
+    memcpy(target, tiling, given);
 }
 
 struct Operation { const char* file; uint32_t line, column; const void* type; };  // the compiler's description

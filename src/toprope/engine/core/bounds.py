@@ -65,6 +65,7 @@ def add_access(
         m.core[0].dirty = max(m.core[0].dirty, min(end, ARENA_BYTES) if low < ARENA_BYTES else 0)
     if start < low or end > tensor.end or not usable:
         fault(m, FaultKind.LOCAL_BOUNDS, lease_site(tensor.lease), 2 * operand + writes, start, end, low, tensor.end)
+        m.overrun = m.stamp
         size = min(size, tensor.end - start) if start >= low else 0
         count = min(count, (tensor.end - start - size) // max(stride, 1) + 1)
     if usable and size > 0:

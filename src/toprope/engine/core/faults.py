@@ -39,6 +39,7 @@ class FaultKind(IntEnum):
     DEADLOCK = 27
     EARLY_WAIT = 28  # the wait; flag
     STATE_LEFT_SET = 29  # Register
+    OVERLAP = 30  # the source's number; start and end of the destination, then of the source
 
 
 class Parameter(IntEnum):

@@ -272,6 +272,7 @@ class Spill(Struct):
     site: int
     shade: int
     block: int
+    is_padding: int  # they only fill up the last block of a burst
 
 
 class Origin(Struct):
@@ -382,6 +383,7 @@ class Machine(Struct):
 
     site: int  # the instruction in hand
     stamp: int
+    overrun: int  # the stamp of the latest instruction that left a local tensor
     step: Step
     sync_step: Step  # an automatic flag comes in the middle of another instruction
     passing_token: Clock

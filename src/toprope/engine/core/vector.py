@@ -7,6 +7,7 @@ from toprope.engine.core.containers import ask_once
 from toprope.engine.core.execute import execute, lane_bit, low_bits, split_runs
 from toprope.engine.core.faults import FaultKind, Parameter, fault, in_range
 from toprope.engine.core.log import log, new_step
+from toprope.engine.core.overlap import check_overlap
 from toprope.engine.core.races import check_races
 from toprope.engine.core.records import Masking, Register, Repeats, Vector
 from toprope.engine.core.shadow import paint_writes, shade_of, shade_of_reads, trace_lanewise, trace_reduction
@@ -65,6 +66,7 @@ def _perform(m: Machine, record: Vector, step: Step) -> None:
     if not _list_accesses(m, record, step):
         m.damaged = 1
         return
+    check_overlap(m, step)
     check_races(m, Pipe.V)
     shade = shade_of_reads(m)
     if at(Code, step.code).traits & Trait.READS_DESTINATION:
