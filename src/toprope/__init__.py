@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from toprope.runtime.tensors import empty as empty
     from toprope.runtime.tensors import to_device as to_device
     from toprope.sessions import session as session
+    from toprope.testing.sweeps import sweep as sweep
 
 # Names load on first use, so that `toprope --help` does not pay for NumPy and LLVM.
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "UnsupportedError": "errors",
     "Finding": "findings",
     "session": "sessions",
+    "sweep": "testing.sweeps",
     "build_aicpu_library": "cxx.aicpu",
     "Builder": "runtime.builder",
     **dict.fromkeys(["AiCpu", "Attr", "Context", "Input", "OpDef", "Output", "Tiling"], "runtime.definitions"),

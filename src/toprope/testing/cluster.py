@@ -88,8 +88,10 @@ def _sources(spec: str) -> list[Path]:
     path = path.resolve()
     if path.is_dir():
         return [file for file in path.rglob("*") if file.suffix in _SOURCE_SUFFIXES and file.is_file()]
-    modules = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in list(sys.modules.items()))
-    beside = [Path(file) for name, file in modules if str(file).startswith(f"{path.parent / name.partition('.')[0]}")]
+    modules = (
+        (name, getattr(module, "__dict__", {}).get("__file__") or "") for name, module in list(sys.modules.items())
+    )
+    beside = [Path(file) for name, file in modules if file.startswith(f"{path.parent / name.partition('.')[0]}")]
     return [path, *(file for file in beside if file.is_file())]
 
 
@@ -103,7 +105,7 @@ def _rooted(subject: Subject, root: str) -> Subject:
 
 
 def _run_task(parcel: bytes, cases: bytes) -> bytes:
-    done = subprocess.run([sys.executable, "-m", __name__], input=parcel + cases, capture_output=True)
+    done = subprocess.run([sys.executable, "-P", "-m", __name__], input=parcel + cases, capture_output=True)
     if done.returncode:
         raise RuntimeError(done.stderr.decode(errors="replace")[-2000:] or f"exit status {done.returncode}")
     return done.stdout
@@ -134,13 +136,12 @@ def _run_batch(parcel: _Parcel, cases: Sequence[Case]) -> list[Result]:
         return replace(finding, sites=tuple(replace(one, file=one.file.removeprefix(root)) for one in finding.sites))
 
     subject = _rooted(parcel.subject, root)
-    with sessions.session(**vars(parcel.options)):
-        _ = subject.operator, subject.reference
-        with closing(Workers(subject, 1)) as workers:
-            return [
-                replace(result, findings=tuple(map(at_home, result.findings)), reason=result.reason.replace(root, ""))
-                for result in workers.run(cases)
-            ]
+    sessions.current = sessions.Session(parcel.options)
+    with closing(Workers(subject, 1)) as workers:
+        return [
+            replace(result, findings=tuple(map(at_home, result.findings)), reason=result.reason.replace(root, ""))
+            for result in workers.run(cases)
+        ]
 
 
 def _main() -> None:

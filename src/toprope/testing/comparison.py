@@ -13,6 +13,7 @@ from toprope.dtypes import as_dtype
 from toprope.engine.hostdata import array_of, is_torch
 from toprope.errors import UsageError
 from toprope.findings import Finding
+from toprope.report.summary import counted
 
 Array = NDArray[Any]
 
@@ -92,10 +93,10 @@ class Comparison:
         with np.errstate(all="ignore"):
             results = self.reference(*map(argument, self.arguments.values()))
         names = list(self.outputs)
-        if len(names) == 1 and (isinstance(self.outputs[names[0]], tuple) or not isinstance(results, tuple | list)):
-            results = [results]
-        if not isinstance(results, tuple | list) or len(results) != len(names) or all(one is None for one in results):
-            given = f"{len(results)} values" if isinstance(results, tuple | list) else type(results).__name__
+        is_list = len(names) == 1 and isinstance(self.outputs[names[0]], tuple)
+        results = [results] if is_list or not isinstance(results, tuple | list) else results
+        if len(results) != len(names) or all(one is None for one in results):
+            given = counted(len(results), "value") if any(one is not None for one in results) else "nothing"
             raise UsageError(f"the reference must return {', '.join(names)}, but returned {given}")
         pairs = []
         for (name, output), result in zip(self.outputs.items(), results, strict=True):
@@ -129,7 +130,7 @@ class Comparison:
 
 
 def _flattened(named: Any) -> Sequence[tuple[str, Array]]:
-    arrays = []
+    arrays: list[tuple[str, Array]] = []
     for name, value in named:
         if isinstance(value, tuple):
             arrays += _flattened((f"{name}[{position}]", item) for position, item in enumerate(value))

@@ -1,5 +1,6 @@
 """Finds the operator or the function that a command line names."""
 
+import os
 import pkgutil
 import sys
 import traceback
@@ -22,9 +23,9 @@ def split(spec: str) -> tuple[Path | None, str]:
     path, _, name = spec.rpartition(":")
     if path.lower().endswith(".py"):
         return Path(path), name
-    if spec.lower().endswith(".py") or "/" in spec or Path(spec, "op_host").is_dir():
-        return Path(spec), ""
-    return (Path(spec), "") if spec in (".", "..") else (None, spec)
+    if os.path.isfile(f"{spec}.py") and not os.path.isdir(spec):
+        return Path(f"{spec}.py"), ""
+    return (Path(spec), "") if spec.lower().endswith(".py") or "/" in spec or os.path.isdir(spec) else (None, spec)
 
 
 def locate_operator(spec: str) -> Operator:

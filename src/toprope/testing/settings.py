@@ -126,9 +126,8 @@ def assignment(name: str, value: Any) -> str:
 
 def parse_setting(definition: OpDef, layers: Sequence[tuple[str, Table]]) -> Setting:
     """`layers` are tables, each with the words that say where it stands. Later ones win."""
-    declared: dict[str, Parameter | Attr] = {
-        one.name: one for one in (*definition.outputs, *definition.inputs, *definition.attrs)
-    }
+    listed: list[Parameter | Attr] = [*definition.outputs, *definition.inputs, *definition.attrs]
+    declared = {one.name: one for one in listed}
     general: dict[str, Any] = {}
     given: dict[str, Any] = {}
     for place, table in layers:
@@ -169,7 +168,8 @@ def _completed(definition: OpDef, given: dict[str, Any], general: dict[str, Any]
             for index, spec in enumerate(specs)
         )
     numbers, guessed = {}, []
-    for one in (*filter(_is_number, definition.inputs), *definition.attrs):
+    scalars: list[Input | Attr] = [*filter(_is_number, definition.inputs), *definition.attrs]
+    for one in scalars:
         if one.name in given:
             numbers[one.name] = given[one.name]
         elif one.default is REQUIRED or (isinstance(one, Input) and one.default is None and not one.optional):

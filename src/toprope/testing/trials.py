@@ -174,7 +174,7 @@ def _sites_of(error: BaseException) -> tuple[Site, ...]:
 
 def user_sites(innermost_first: Iterable[tuple[str, int]]) -> tuple[Site, ...]:
     """The frames between the sweep and the fault, other than those of toprope's machinery."""
-    lines = []
+    lines: list[Site] = []
     for file, line in innermost_first:
         if file == __file__:
             break

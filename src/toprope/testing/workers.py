@@ -36,7 +36,7 @@ class Workers:
         self._idle: list[_Worker] = []
         self._busy: dict[Connection, _Worker] = {}
         self._failed_builds: dict[str, Result] = {}
-        machine.load()  # once, for all children
+        _ = machine.load(), subject.operator, subject.reference  # once, for all children
 
     def close(self) -> None:
         for worker in (*self._idle, *self._busy.values()):
