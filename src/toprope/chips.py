@@ -3,8 +3,9 @@
 Figures are those of CANN's platform files, except the 910B4's clock, which is the one that published profiles show.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Literal
 
 from toprope.errors import UnsupportedError, UsageError
 
@@ -12,6 +13,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
+LINE_BYTES = 512  # of L2, and the most that one request to global memory moves
 UB_BYTES = 192 * KIB
 SYSTEM_WORKSPACE_BYTES = 16 * MIB
 
@@ -25,6 +27,36 @@ class Pipe(IntEnum):
     MTE3 = 3
 
 
+def _constant(value: float, basis: Literal["documented", "fitted", "assumed"], meaning: str) -> float:
+    return field(default=value, metadata={"basis": basis, "meaning": meaning})
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The constants of the timing model. `benchmarks/timing_accuracy.py --fit` finds the fitted ones."""
+
+    task_ns: float = _constant(600, "assumed", "starting a task and noting its end")
+    dispatch_ns: float = _constant(50, "assumed", "from the start of one core to the next")
+    warm_up_ns: float = _constant(1500, "fitted", "a core's cold start: fetching code and arguments")
+    issue_cycles: float = _constant(4, "assumed", "the scalar work of issuing one instruction")
+    queue_depth: float = _constant(32, "assumed", "instructions that can wait for one pipe")
+    flag_cycles: float = _constant(8, "assumed", "from setting a flag to the end of its wait")
+    cross_core_ns: float = _constant(500, "assumed", "the same between cores")
+    scalar_access_cycles: float = _constant(11.3, "fitted", "a scalar load or store, with the arithmetic around it")
+    vector_start_cycles: float = _constant(22, "fitted", "filling the vector pipeline, for each instruction")
+    copy_start_cycles: float = _constant(20, "fitted", "the least time between two copies of one pipe")
+    requests_in_flight: float = _constant(48, "fitted", "requests of up to 512 bytes that a copy pipe keeps open")
+    load_bytes_per_cycle: float = _constant(110, "documented", "from L2 to one core")
+    store_bytes_per_cycle: float = _constant(86, "documented", "from one core to L2")
+    l2_latency_ns: float = _constant(120, "documented", "a request that L2 serves")
+    l2_bytes_per_cycle: float = _constant(68, "fitted", "of L2 as a whole, for each vector core that the chip has")
+    hbm_latency_ns: float = _constant(230, "fitted", "a request that idle HBM serves")
+    hbm_bytes_per_ns: float = _constant(1800, "documented", "HBM's peak with 64 GiB; half is assumed with 32 GiB")
+    hbm_queue_ns: float = _constant(100, "fitted", "the wait that a request has on top when HBM is half busy")
+    hbm_write_cost: float = _constant(1.5, "fitted", "HBM's time for a byte written, against a byte read")
+    same_line_cost: float = _constant(2, "assumed", "the same for a line that another core is using")
+
+
 @dataclass(frozen=True)
 class Chip:
     name: str
@@ -33,10 +65,16 @@ class Chip:
     l2_bytes: int
     hbm_bytes: int
     ub_bytes: int = UB_BYTES
+    timing: Timing = field(default=Timing(), repr=False)
 
     @property
     def vector_cores(self) -> int:
         return 2 * self.cube_cores
+
+    @property
+    def hbm_bytes_per_ns(self) -> float:
+        """Capacity and bandwidth both come in stacks."""
+        return self.timing.hbm_bytes_per_ns * self.hbm_bytes / (64 * GIB)
 
     @property
     def family(self) -> str:

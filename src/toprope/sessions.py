@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -32,7 +33,13 @@ class Launch:
     cores: int
     replayed: bool = False
     notes: tuple[str, ...] = ()
-    trace: Any = None  # the engine's log, kept when profiling
+    profile: Any = None  # an engine.timing.profile.Profile, when profiling
+    workspace: Any = None  # when profiling an operator's first launch: its name, workspace layout and kernels
+
+    @property
+    def duration_us(self) -> float | None:
+        """The estimated time on the device, when profiling."""
+        return self.profile.duration_us if self.profile else None
 
 
 class KernelWarning(UserWarning):
@@ -45,6 +52,8 @@ class Session:
     keeps_history: bool = True
     findings: list[Finding] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
+    timelines: Counter[str] = field(default_factory=Counter, repr=False)  # how much of them the launches hold
+    workspace: Any = field(default=None, repr=False)  # for the next launch
 
     def report(self, findings: Iterable[Finding], *, fatal: bool = False) -> None:
         """Take findings. Errors raise if the options say so, or if `fatal` says that the work could not finish."""

@@ -92,7 +92,7 @@ def test_a_crash_keeps_earlier_findings_and_launches():
     session = run("crash", profile=True)
     assert summary(session) == [("race", "load", "multiply"), ("crash", "crash", "crash-caller")]
     assert session.status == 128 + signal.SIGSEGV
-    assert [(launch.kernel, launch.cores, launch.trace is not None) for launch in session.launches] == [
+    assert [(launch.kernel, launch.cores, launch.profile is not None) for launch in session.launches] == [
         ("scale", 1, True)
     ]
 

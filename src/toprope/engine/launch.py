@@ -9,7 +9,7 @@ from toprope import sessions
 from toprope.engine import codes, diagnosis, gm_races, sites
 from toprope.engine.core import lifecycle
 from toprope.engine.core.polling import redo
-from toprope.engine.core.state import Core, Entry, Request, Step
+from toprope.engine.core.state import MAX_EXTENTS, Core, Entry, Request, Step
 from toprope.engine.core_flags import CoreFlags
 from toprope.engine.cross_core import Contract, CrossCore
 from toprope.engine.log import Log, Turn
@@ -73,6 +73,7 @@ class Launch:
         self._findings: dict[object, Finding] = {}  # by the index of their fault, or by their code and lines
         self._failure: BaseException | None = None
         self._turns: list[Turn] = []
+        self._ub_buffers: list[tuple[int, int, int]] = []
         self._busy_slots: list[CoreSlot] = []
         self._slot: CoreSlot
         self._turn_start = 0
@@ -98,8 +99,7 @@ class Launch:
                 self.regions.release()
                 call(lifecycle.reset)
         if self.session.keeps_history:
-            trace = log if self.session.options.profile else None
-            self.session.launches.append(sessions.Launch(self.kernel, self.cores, notes=tuple(self.notes), trace=trace))
+            self.session.launches.append(self._record(log))
         try:
             self.session.report(findings, fatal=stopped and self._failure is None)
         finally:
@@ -168,9 +168,17 @@ class Launch:
         tables = (rows(machine.steps, Step), rows(machine.entries, Entry), rows(machine.payloads))
         steps, entries, payloads = (table.copy() for table in tables)
         in_order = bool(machine.has_atomics) or self.cross_core.was_used
-        return Log(
-            self.chip, self.regions.spans, steps, entries, payloads, self._turns, self.cross_core.barriers, in_order
-        )
+        course = self._turns, self.cross_core.barriers, self._ub_buffers
+        return Log(self.chip, self.regions.spans, steps, entries, payloads, *course, in_order)
+
+    def _record(self, log: Log | None) -> sessions.Launch:
+        record = sessions.Launch(self.kernel, self.cores, notes=tuple(self.notes))
+        if log and self.session.options.profile and not self._failure:
+            from toprope.engine.timing.estimate import profile_launch
+
+            record.profile = profile_launch(log, self.kernel, self.session.timelines)
+            record.workspace, self.session.workspace = self.session.workspace, None
+        return record
 
     def _run(self, block: int) -> None:
         slot = _idle_slots.pop() if _idle_slots else CoreSlot(len(self._busy_slots))
@@ -186,6 +194,9 @@ class Launch:
         except BaseException as error:
             self.stop(error)
         self._end_turn()
+        if machine.profiling and not block:
+            extents = slot.core.extents[: min(slot.core.extent_count, MAX_EXTENTS)]  # type: ignore[index]
+            self._ub_buffers = [(extent.start, extent.end, extent.site) for extent in extents]  # type: ignore[attr-defined]
         self._busy_slots.remove(slot)
         _idle_slots.append(slot)
         _idle_slots.sort(key=lambda idle: -idle.number)

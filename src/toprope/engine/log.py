@@ -29,4 +29,5 @@ class Log:
     payloads: NDArray[np.int64]
     turns: Sequence[Turn]
     barriers: Sequence[dict[int, int]]  # for each all-core barrier, how long the log was when each block reached it
+    ub_buffers: Sequence[tuple[int, int, int]]  # the start, end and site of each that the first block had
     in_order: bool  # its blocks depend on each other, through atomics or synchronisation

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toprope import sessions
 from toprope.engine.hostdata import address_of
 from toprope.engine.memory import Span
 from toprope.runtime import device
@@ -87,16 +88,20 @@ class Plan:
         last: list[Launch] = []
         if self.direct:
             bases, last = self._staged(bases)
+        launches: list[Launch] = [self._show_profiler] if self.layout.buffers else []
         if self.proven:
-            return [
-                step.prepared.bind([bases[base] + offset for base, offset in step.operands]) for step in self.steps
-            ] + last
-        launches: list[Launch] = []
+            for step in self.steps:
+                launches.append(step.prepared.bind([bases[base] + offset for base, offset in step.operands]))
+            return launches + last
         for step in self.steps:
             # What an earlier owner left in a buffer must not pass for its contents.
             launches += [partial(device.mark, bases[-1] + offset, size, defined=False) for offset, size in step.fresh]
             launches.append(step.prepared.bind([bases[base] + offset for base, offset in step.operands]))
         return [*launches, *last, partial(setattr, self, "proven", True)]
+
+    def _show_profiler(self) -> None:
+        if sessions.current.options.profile:
+            sessions.current.workspace = self.name, self.layout, [step.name for step in self.steps]
 
     def trimmed(self, outputs: Any) -> Any:
         """`outputs`, with each data-dependent one cut to the shape that its kernel has reported."""
