@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from toprope.asc.buffers import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr
+from toprope.asc.comparisons import compare, compare_scalar, get_cmp_mask, select, set_cmp_mask
 from toprope.asc.copies import (
     data_copy,
     data_copy_pad,
@@ -39,29 +40,57 @@ from toprope.asc.enums import (
     MemDsbT,
     PipeID,
 )
+from toprope.asc.enums import (
+    CacheMode,
+    CacheRwMode,
+    DataFormat,
+    GatherMaskMode,
+    HardEvent,
+    Hardware,
+    MaskMode,
+    PipeID,
+    SaturationMode,
+    TransposeType,
+)
+from toprope.asc.gathers import gather, gather_mask, gatherb
 from toprope.asc.kernel import ConstExpr, Kernel, jit
+from toprope.asc.layouts import brcb, create_vec_index, trans_data_to_5hd, transpose
 from toprope.asc.params import (
     BinaryRepeatParams,
+    BrcbRepeatParams,
     CopyRepeatParams,
     DataCopyExtParams,
     DataCopyPadExtParams,
     DataCopyPadParams,
     DataCopyParams,
+    GatherMaskParams,
+    GatherRepeatParams,
+    MrgSort4Info,
     ShapeInfo,
+    TransDataTo5HDParams,
+    TransposeParamsExt,
     UnaryRepeatParams,
+    VdeqInfo,
     get_shape_size,
 )
+from toprope.asc.quantization import cast_deq, set_deq_scale
 from toprope.asc.reductions import (
     block_reduce_max,
     block_reduce_min,
     block_reduce_sum,
+    get_acc_val,
+    get_reduce_max_min_count,
     pair_reduce_sum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
     repeat_reduce_sum,
     whole_reduce_max,
     whole_reduce_min,
     whole_reduce_sum,
 )
 from toprope.asc.scalars import array, ceildiv, range
+from toprope.asc.sorting import MrgSortSrcList, get_mrg_sort_result, mrg_sort, sort32
 from toprope.asc.structs import Field, Struct, StructField
 from toprope.asc.sync import (
     data_cache_clean_and_invalid,
@@ -89,15 +118,13 @@ from toprope.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, 
 from toprope.asc.vector import (
     TABLE_FUNCTIONS,
     cast,
-    compare,
-    compare_scalar,
     copy,
     duplicate,
     reset_mask,
-    select,
     set_mask_count,
     set_mask_norm,
     set_vector_mask,
+    shift_right,
 )
 from toprope.dtypes import DType as DataType
 from toprope.dtypes import (

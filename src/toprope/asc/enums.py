@@ -74,3 +74,30 @@ class MemDsbT(IntEnum):
     DDR = 1
     UB = 2
     SEQ = 3
+
+
+class SaturationMode(IntEnum):
+    FLOAT = 0
+    CAST = 1
+
+
+class GatherMaskMode(IntEnum):
+    VERSION_V1 = 0
+    VERSION_V2 = 1
+    DEFAULT = 1
+
+
+class TransposeType(IntEnum):
+    TRANSPOSE_TYPE_NONE = 0
+    TRANSPOSE_NZ2ND_0213 = 1
+    TRANSPOSE_NZ2NZ_0213 = 2
+    TRANSPOSE_NZ2NZ_012_WITH_N = 3
+    TRANSPOSE_NZ2ND_012_WITH_N = 4
+    TRANSPOSE_NZ2ND_012_WITHOUT_N = 5
+    TRANSPOSE_NZ2NZ_012_WITHOUT_N = 6
+    TRANSPOSE_ND2ND_ONLY = 7
+    TRANSPOSE_ND_UB_GM = 8
+    TRANSPOSE_GRAD_ND_UB_GM = 9
+    TRANSPOSE_ND2ND_B16 = 10
+    TRANSPOSE_NCHW2NHWC = 11
+    TRANSPOSE_NHWC2NCHW = 12

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import index
 
-from toprope.asc.enums import DataFormat
+from toprope.asc.enums import DataFormat, TransposeType
+from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import DType
 
 
@@ -42,6 +44,69 @@ class CopyRepeatParams:
 
     def strides(self) -> tuple[int, ...]:
         return self.dst_stride, self.dst_repeat_size, self.src_stride, self.src_repeat_size
+
+
+@dataclass(slots=True)
+class GatherRepeatParams:
+    dst_blk_stride: int = 1
+    dst_rep_stride: int = 8
+
+    def byte_strides(self) -> tuple[int, int]:
+        """A block stride of 0 acts as 1."""
+        return index(self.dst_blk_stride or 1) * BLOCK_BYTES, index(self.dst_rep_stride) * BLOCK_BYTES
+
+
+class BrcbRepeatParams(GatherRepeatParams):
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class GatherMaskParams:
+    src0_block_stride: int = 1
+    repeat_times: int = 0
+    src0_repeat_stride: int = 8
+    src1_repeat_stride: int = 8
+
+    def byte_strides(self) -> list[int]:
+        strides = self.src0_block_stride, self.src0_repeat_stride, self.src1_repeat_stride
+        return [index(stride) * BLOCK_BYTES for stride in strides]
+
+
+@dataclass(slots=True)
+class TransDataTo5HDParams:
+    """The halves matter only for 8-bit types, whose rows are half a block."""
+
+    dst_high_half: bool = False
+    src_high_half: bool = False
+    repeat_times: int = 1
+    dst_rep_stride: int = 0
+    src_rep_stride: int = 0
+
+
+@dataclass(slots=True)
+class TransposeParamsExt:
+    n_size: int = 0
+    c_size: int = 0
+    h_size: int = 0
+    w_size: int = 0
+    transpose_type: TransposeType = TransposeType.TRANSPOSE_ND2ND_B16
+
+
+@dataclass(slots=True)
+class MrgSort4Info:
+    element_lengths: Sequence[int] = (0, 0, 0, 0)
+    if_exhausted_suspension: bool = False
+    valid_bit: int = 0
+    repeat_times: int = 1
+
+
+@dataclass(slots=True)
+class VdeqInfo:
+    """Sixteen of each: one for each lane of a block."""
+
+    scale: Sequence[float]
+    offset: Sequence[int]
+    sign_mode: Sequence[bool]
 
 
 @dataclass(slots=True)

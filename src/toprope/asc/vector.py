@@ -16,7 +16,7 @@ from toprope.engine.core.records import Masking, Op, Register
 from toprope.engine.machine import issue
 from toprope.isa import lanewise
 from toprope.isa.instruction import INSTRUCTIONS, Instruction, Lanewise
-from toprope.isa.modes import CMPMODE, RoundMode, SelMode
+from toprope.isa.modes import RoundMode
 
 Mask = int | Sequence[int]
 _VECTOR, _COUNT = int(Op.VECTOR), int(Masking.COUNT)
@@ -40,12 +40,12 @@ def issue_repeats(
     masking, low, high = Masking.LEADING, mask, 0
     if not is_set_mask:
         masking, low = Masking.REGISTER, 0
-    elif not isinstance(mask, int):
+    elif isinstance(mask, list | tuple):
         masking, (low, high, *_) = Masking.BITS, (*mask, 0)
     issue(_VECTOR, instruction.number, len(tensors), mode, masking, low, scalar, *tensors, high, repeats, strides)
 
 
-def _long_form(
+def issue_lanewise(
     instruction: Instruction,
     mode: int,
     scalar: int,
@@ -82,7 +82,7 @@ def _unary(entry: Lanewise) -> Callable[..., None]:
 
     def function(dst: LocalTensor, src: LocalTensor, count: Any = None, *repeats: Any, **named: Any) -> None:
         if repeats or named or count is None:
-            _long_form(entry, 0, 0, (dst, src), count, *repeats, **named)
+            issue_lanewise(entry, 0, 0, (dst, src), count, *repeats, **named)
         else:
             issue(head, count, 0, dst.words, src.words)
 
@@ -96,7 +96,7 @@ def _binary(entry: Lanewise) -> Callable[..., None]:
         dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, *repeats: Any, **named: Any
     ) -> None:
         if repeats or named or count is None:
-            _long_form(entry, 0, 0, (dst, src0, src1), count, *repeats, **named)
+            issue_lanewise(entry, 0, 0, (dst, src0, src1), count, *repeats, **named)
         else:
             issue(head, count, 0, dst.words, src0.words, src1.words)
 
@@ -110,7 +110,7 @@ def _with_scalar(entry: Lanewise) -> Callable[..., None]:
         dst: LocalTensor, src: LocalTensor, scalar: float, count: Any = None, *repeats: Any, **named: Any
     ) -> None:
         if repeats or named or count is None:
-            _long_form(entry, 0, bits_of(scalar, src.dtype), (dst, src), count, *repeats, **named)
+            issue_lanewise(entry, 0, bits_of(scalar, src.dtype), (dst, src), count, *repeats, **named)
         else:
             issue(head, count, bits_of(scalar, src.dtype), dst.words, src.words)
 
@@ -122,39 +122,17 @@ def cast(
 ) -> None:
     """dst = src, converted under the rounding mode."""
     if repeats or named or count is None:
-        _long_form(lanewise.CAST, round_mode, 0, (dst, src), count, *repeats, **named)
+        issue_lanewise(lanewise.CAST, round_mode, 0, (dst, src), count, *repeats, **named)
     else:
         issue(_VECTOR, lanewise.CAST.number, 2, round_mode, _COUNT, count, 0, dst.words, src.words)
 
 
-def compare(
-    dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, cmp_mode: CMPMODE, *form: Any, **named: Any
-) -> None:
-    """One bit of dst for each lane: src0 against src1."""
-    _long_form(lanewise.COMPARE, cmp_mode, 0, (dst, src0, src1), *form, **named)
+_shift, _shift_rounding = _with_scalar(lanewise.SHIFT_RIGHT), _with_scalar(lanewise.SHIFT_RIGHT_ROUNDING)
 
 
-def compare_scalar(
-    dst: LocalTensor, src0: LocalTensor, src1_scalar: float, cmp_mode: CMPMODE, *form: Any, **named: Any
-) -> None:
-    """One bit of dst for each lane: src0 against the scalar."""
-    _long_form(lanewise.COMPARE_SCALAR, cmp_mode, bits_of(src1_scalar, src0.dtype), (dst, src0), *form, **named)
-
-
-def select(
-    dst: LocalTensor,
-    sel_mask: LocalTensor,
-    src0: LocalTensor,
-    src1: LocalTensor | float,
-    sel_mode: SelMode,
-    *form: Any,
-    **named: Any,
-) -> None:
-    """dst = src0 where the bit of sel_mask is 1, otherwise src1."""
-    if isinstance(src1, LocalTensor):
-        _long_form(lanewise.SELECTS[sel_mode], 0, 0, (dst, sel_mask, src0, src1), *form, **named)
-    else:
-        _long_form(lanewise.SELECTS[sel_mode], 0, bits_of(src1, src0.dtype), (dst, sel_mask, src0), *form, **named)
+def shift_right(*arguments: Any, round_en: bool = False, **named: Any) -> None:
+    """dst = src >> scalar. With `round_en`, the last bit shifted out of a signed type is added."""
+    (_shift_rounding if round_en else _shift)(*arguments, **named)
 
 
 def duplicate(
@@ -170,7 +148,7 @@ def duplicate(
 ) -> None:
     """dst = scalar."""
     strides = None if repeat_times is None else BinaryRepeatParams(dst_block_stride, dst_rep_stride=dst_repeat_stride)
-    _long_form(
+    issue_lanewise(
         lanewise.DUPLICATE, 0, bits_of(scalar, dst.dtype), (dst,), count, repeat_times, strides, is_set_mask, mask=mask
     )
 
@@ -184,7 +162,7 @@ def copy(
     is_set_mask: bool = True,
 ) -> None:
     """dst = src, within UB."""
-    _long_form(lanewise.COPY, 0, 0, (dst, src), mask, repeat_time, repeat_params, is_set_mask)
+    issue_lanewise(lanewise.COPY, 0, 0, (dst, src), mask, repeat_time, repeat_params, is_set_mask)
 
 
 def set_mask_count() -> None:
@@ -198,14 +176,11 @@ def set_mask_norm() -> None:
 
 def set_vector_mask(*words: Any, dtype: DType | None = None, mode: MaskMode = MaskMode.NORMAL, **named: int) -> None:
     """Set the mask for calls with `is_set_mask=False`: a `length`, or `mask_high` and `mask_low`."""
-    numbers = [word for word in words if isinstance(word, int) and not isinstance(word, MaskMode)]
+    numbers = [word for word in words if not isinstance(word, DType | MaskMode)]
     numbers += [named[name] for name in ("length", "mask_high", "mask_low") if name in named]
-    issue(
-        Op.SET_MASK,
-        Masking.BITS if len(numbers) == 2 else Masking.LEADING,
-        numbers[-1],
-        numbers[0] * (len(numbers) - 1),
-    )
+    if len(numbers) == 1 and any(word is MaskMode.COUNTER for word in (*words, mode)):
+        numbers.insert(0, 0)
+    issue(Op.SET_MASK, Masking.BITS if len(numbers) == 2 else Masking.LEADING, numbers[-1], numbers[0])
 
 
 def reset_mask() -> None:
@@ -216,8 +191,8 @@ def _from_table() -> dict[str, Callable[..., None]]:
     shapes = {(1, False): _unary, (2, False): _binary, (1, True): _with_scalar}
     functions = {}
     for entry in INSTRUCTIONS:
-        if isinstance(entry, Lanewise) and entry.name not in globals() and not entry.name.startswith("atomic"):
-            function = functions[entry.name] = shapes[len(entry.sources), "scalar" in entry.parameters](entry)
+        if isinstance(entry, Lanewise) and entry.regular and not entry.modes and entry.name not in globals():
+            function = functions[entry.name] = shapes[len(entry.sources), entry.takes_scalar](entry)
             function.__name__ = function.__qualname__ = entry.name
             function.__doc__ = f"dst = {entry.summary}."
     return functions

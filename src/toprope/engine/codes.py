@@ -1,16 +1,16 @@
 """Compiles an instruction's variant when the engine first meets it."""
 
 import ctypes
+import functools
 
-from toprope.chips import BLOCK_BYTES, REPEAT_BYTES
+from toprope.chips import REPEAT_BYTES
 from toprope.dtypes import BY_CODE
-from toprope.engine.core.state import Code
-from toprope.isa import lanewise as lanewise
-from toprope.isa import reductions as reductions
+from toprope.engine.core.state import ARENA_BYTES, Code
 from toprope.isa.instruction import INSTRUCTIONS, Instruction, Reduction, Routine, Signature, Variant
-from toprope.isa.lowering import body_address, group_lanes, result_bytes
+from toprope.isa.lowering import lanewise_body
+from toprope.isa.modes import Overflow, Spr
+from toprope.isa.trees import group_lanes, reduction_body, result_bytes
 
-_codes: list[Code] = []
 VARIANTS: dict[int, Variant] = {}  # by the address of their Code
 
 
@@ -20,19 +20,30 @@ def unpack(key: int, packed_dtypes: int) -> tuple[Instruction, Signature, int]:
     return INSTRUCTIONS[key & 0xFFFF], dtypes, key >> 16 & 0xFF
 
 
-def code_address(key: int, packed_dtypes: int) -> int:
-    instruction, dtypes, mode = unpack(key, packed_dtypes)
-    variant = Variant(instruction, (), 0) if isinstance(instruction, Routine) else instruction.variant(dtypes, mode)
-    code = Code()
-    _codes.append(code)
-    if variant is None:
-        return ctypes.addressof(code)
-    code.body, code.traits, code.result_alignment = body_address(variant), instruction.traits, BLOCK_BYTES
+def _compile(variant: Variant) -> Code:
+    entry = variant.instruction
+    code = Code(traits=entry.traits, result_alignment=entry.alignment)
     for index, dtype in enumerate(variant.dtypes):
         code.bits[index] = dtype.bits
     code.lanes = 8 * REPEAT_BYTES // max([16, *(dtype.bits for dtype in variant.dtypes)])
-    if isinstance(instruction, Reduction):
+    if isinstance(entry, Routine):
+        code.body, code.measure = entry.code(variant), entry.measure() if entry.measure else 0
+    elif isinstance(entry, Reduction):
+        code.body, code.register = reduction_body(variant, entry), ARENA_BYTES + (entry.register or Spr.SPARE)
         code.group, code.result_bytes = group_lanes(variant), result_bytes(variant)
-        code.result_alignment = min(BLOCK_BYTES, code.lanes // code.group * code.result_bytes)
+        code.result_alignment = min(entry.alignment, code.lanes // code.group * code.result_bytes)
+    else:
+        code.body = lanewise_body(variant)
     VARIANTS[ctypes.addressof(code)] = variant
-    return ctypes.addressof(code)
+    return code
+
+
+@functools.cache  # which also keeps each Code alive
+def _code(variant: Variant | None) -> Code:
+    return _compile(variant) if variant else Code()
+
+
+def code_address(key: int, packed_dtypes: int) -> int:
+    instruction, dtypes, mode = unpack(key, packed_dtypes)
+    variant = instruction.variant(dtypes, mode)
+    return ctypes.addressof(_code(variant and variant._replace(overflow=Overflow(key >> 24))))

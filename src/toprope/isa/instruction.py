@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from toprope.dtypes import DType, bit
-from toprope.isa.lanes import Lanes
+from toprope.chips import BLOCK_BYTES
+from toprope.dtypes import DType, bit, float32, int64
+from toprope.isa.lanes import Lanes, clamp, limits
+from toprope.isa.modes import Overflow, Spr
+from toprope.native.language import Struct
 
 Signature = tuple[DType, ...]  # the types of an instruction's tensors, destination first
 
@@ -26,7 +29,9 @@ class Trait(enum.IntFlag):
     REUSES_BITS = enum.auto()  # every repeat reads the same selection bits
     DEQ_SCALE = enum.auto()  # the scalar comes from the register that SetDeqScale sets
     REDUCES = enum.auto()
-    MOVES = enum.auto()  # a routine that only rearranges bytes
+    TOTALS = enum.auto()  # all repeats are reduced to one result; a third tensor is scratch
+    BITWISE = enum.auto()  # it handles bits, not numbers, so nothing saturates
+    COUNTS_EACH_REPEAT = enum.auto()  # in counter mode the mask counts the lanes of a repeat, however many
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +43,7 @@ class Instruction:
     traits: Trait = Trait.NONE
     cycles: tuple[float, float] = (1, 1)  # for one repeat of 16-bit and of 32-bit lanes, from the manual's rates
     cxx: tuple[str, ...] = ()  # its names in Ascend C, where capitalising `name` does not give them
+    alignment: int = BLOCK_BYTES  # of the destination
     number: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -64,6 +70,17 @@ class Lanewise(Instruction):
     """
 
     compute: Callable[..., Lanes]
+    regular: bool = True  # its functions in Python and C++ are made from this entry
+    reinterprets: Mapping[DType, DType] = field(default_factory=dict)  # types that it takes for others, lanes and all
+    stand_in: Lanewise | None = None  # serves the signatures that this entry lacks, whatever the mode
+
+    def variant(self, dtypes: Signature, mode: int) -> Variant | None:
+        own = super().variant(tuple(self.reinterprets.get(dtype, dtype) for dtype in dtypes), mode)
+        return own or (self.stand_in and self.stand_in.variant(dtypes, 0))
+
+    @property
+    def takes_scalar(self) -> bool:
+        return "scalar" in self.parameters and not self.traits & Trait.DEQ_SCALE
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -81,14 +98,29 @@ class Reduction(Instruction):
     combine: Callable[[Lanes, Lanes], Lanes]
     identity: float  # stands in for masked lanes
     group_bytes: int  # of the source, for each result; 0 for a pair of lanes
+    register: Spr | None = None  # that receives the result over all repeats
     traits: Trait = Trait.REDUCES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Routine(Instruction):
-    """An irregular instruction. Its caller lists the bytes that it touches, and native code does the work."""
+    """An irregular instruction. Its caller lists the bytes that it touches, and native code does the work.
 
-    code: Callable[[], int]  # gives the address of a `routine(data, control, arguments) -> int`
+    `code` gives the address of a `routine(arguments, data, control) -> int`. Both memories are UB, except that a
+    routine that reads anything may be run on UB's shadow as `data`, to move undefined bytes as it moves the values.
+    `measure` gives that of a `measure(arguments, ub, extent)`, for the operand whose bytes depend on values.
+    """
+
+    code: Callable[[Variant], int]
+    measure: Callable[[], int] | None = None
+
+
+class Measured(Struct):
+    """The bytes of UB that an operand turns out to cover."""
+
+    start: int
+    size: int
+    sample: int  # an address in them: a misaligned one if there is any
 
 
 class Variant(NamedTuple):
@@ -97,11 +129,21 @@ class Variant(NamedTuple):
     instruction: Instruction
     dtypes: Signature
     mode: int
+    overflow: Overflow = Overflow.DEFAULT
 
     def evaluate(self, sources: Iterable[Lanes], *, dst: Lanes | None, scalar: Lanes | None) -> Lanes:
         """Emit a lane-wise variant's arithmetic."""
-        entry = self.instruction
+        entry, to = self.instruction, self.dtypes[0]
         assert isinstance(entry, Lanewise)
-        known: dict[str, Any] = dict(zip(entry.sources, sources, strict=True))
-        known |= {"dst": dst, "scalar": scalar, "to": self.dtypes[0], "mode": entry.modes and entry.modes(self.mode)}
-        return entry.compute(*(known[name] for name in entry.parameters))
+        overflow = Overflow.DEFAULT if entry.traits & Trait.BITWISE else self.overflow
+        saturates = overflow & Overflow.SATURATE_ARITHMETIC
+        widens = saturates and to.is_int() and len(set(self.dtypes)) == 1
+        operands = dict(zip(entry.sources, sources, strict=True), dst=dst, scalar=scalar)
+        known: dict[str, Any] = {"to": to, "mode": entry.modes and entry.modes(self.mode)}
+        known |= {name: (got.to(int64) if widens else got).under(overflow) for name, got in operands.items() if got}
+        result = entry.compute(*(known[name] for name in entry.parameters))
+        if widens:
+            result = clamp(result, *limits(to)).to(to)
+        elif saturates and to.is_float():
+            result = result.to(float32).to(to)
+        return result.under(Overflow.DEFAULT)

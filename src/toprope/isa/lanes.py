@@ -6,15 +6,17 @@ Every operation rounds to the type of its operands, and none is contracted into 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
 
 from toprope.dtypes import DType, bfloat16, bit, float16, float32, float64, int16, int32, int64
+from toprope.isa.modes import Overflow
 
 _FLOAT_TYPES = {float16: ir.HalfType(), float32: ir.FloatType(), float64: ir.DoubleType()}
 SIGNED_OF_WIDTH = {16: int16, 32: int32, 64: int64}
+_LARGEST = {float16: 65504.0, bfloat16: 2.0**128 - 2.0**120}  # of the types that can saturate
 
 
 def vector_type(dtype: DType, width: int) -> Any:
@@ -52,20 +54,24 @@ class Lanes:
     builder: Any
     value: Any
     dtype: DType
+    overflow: Overflow = Overflow.DEFAULT  # results inherit it
 
     @property
     def width(self) -> int:
         return int(self.value.type.count)
 
     def holding(self, value: Any, dtype: DType | None = None) -> Lanes:
-        return Lanes(self.builder, value, dtype or self.dtype)
+        return Lanes(self.builder, value, dtype or self.dtype, self.overflow)
+
+    def under(self, overflow: Overflow) -> Lanes:
+        return replace(self, overflow=overflow)
 
     def like(self, other: Operand) -> Lanes:
         """`other` itself, or a number in every lane of this type."""
         if isinstance(other, Lanes):
             return other
         if self.dtype in (float16, bfloat16):
-            return self.to(float32).like(other).to(self.dtype)
+            return self.to(float32).like(other).under(Overflow.DEFAULT).to(self.dtype).under(self.overflow)
         number = float(other) if self.dtype.is_float() else int(other)
         return self.holding(ir.Constant(self.value.type, [number] * self.width))
 
@@ -97,6 +103,10 @@ class Lanes:
         """The same bits as another type of the same width."""
         return self.holding(self.builder.bitcast(self.value, vector_type(dtype, self.width)), dtype)
 
+    def numbers(self, dtype: DType) -> Lanes:
+        """0, 1, 2 and so on, in as many lanes."""
+        return self.holding(ir.Constant(vector_type(dtype, self.width), list(range(self.width))), dtype)
+
     def bits(self) -> Lanes:
         return self.view(SIGNED_OF_WIDTH[self.dtype.bits])
 
@@ -122,6 +132,9 @@ class Lanes:
             return self
         if source is bfloat16:
             return (self.bits().to(int32) << 16).view(float32).to(dtype)
+        if self.overflow & Overflow.SATURATE_ARITHMETIC and dtype in _LARGEST:
+            single = clamp(self.to(float32), -_LARGEST[dtype], _LARGEST[dtype])
+            return where(single.is_nan(), 0, single).under(Overflow.DEFAULT).to(dtype).under(self.overflow)
         if dtype is bfloat16:
             single = self.to(float32)
             rounded = (single.bits() + 0x7FFF + (single.bits() >> 16 & 1)) >> 16
@@ -156,6 +169,18 @@ def maximum(left: Lanes, right: Operand) -> Lanes:
 
 def minimum(left: Lanes, right: Operand) -> Lanes:
     return left.intrinsic("minimum" if left.dtype.is_float() else "smin" if left.dtype.is_signed() else "umin", right)
+
+
+def limits(integer: DType) -> tuple[int, int]:
+    lowest = -(1 << integer.bits - 1) if integer.is_signed() else 0
+    return lowest, lowest + (1 << integer.bits) - 1
+
+
+def joined(parts: Sequence[Lanes]) -> Lanes:
+    """A power of two of equal parts, end to end."""
+    while len(parts) > 1:
+        parts = [low.pick(range(2 * low.width), high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def clamp(value: Lanes, low: float, high: float) -> Lanes:

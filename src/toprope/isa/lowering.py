@@ -1,21 +1,18 @@
 """Machine code for instructions. One loop serves a single lane-wise instruction and a fused chain of them.
 
-A body is `void body(int64 *arguments, int64 count)`. Addresses of lane-wise operands count bits, since a run of
+A body is `body(int64 *arguments, int64 count)`. Addresses of lane-wise operands count bits, since a run of
 comparison results or of int4 lanes can begin inside a byte.
 """
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 
-from toprope.chips import BLOCK_BYTES, REPEAT_BYTES
-from toprope.dtypes import DType, bit, int32, int64
-from toprope.isa.instruction import Lanewise, Reduction, Routine, Variant
-from toprope.isa.lanes import Lanes, minimum, vector_type, where
-from toprope.isa.modes import ReduceOrder
+from toprope.dtypes import DType
+from toprope.isa.instruction import Variant
+from toprope.isa.lanes import Lanes, vector_type
 from toprope.native.jit import compile_ir
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -24,33 +21,38 @@ PREFETCH_BYTES = 1024
 
 
 class Body:
-    """A function under construction."""
+    """A function under construction. It takes a table of arguments, and then `direct` words."""
 
-    def __init__(self, argument_count: int) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]), "body")
+    def __init__(self, argument_count: int, direct: int = 1) -> None:
+        function = ir.Function(ir.Module(), ir.FunctionType(I64, [I64.as_pointer(), *[I64] * direct]), "body")
         function.attributes.add("nounwind")
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
-        table, self.count = function.args
+        table, *self.direct = function.args
         self.arguments = [builder.load(builder.gep(table, [I64(index)])) for index in range(argument_count)]
-        self._position = I64(0)
 
     @contextmanager
-    def loop(self, step: int) -> Iterator[Any]:
-        """Go on towards `count` in whole steps. Yields the position."""
+    def loop(self, end: Any, step: int = 1, start: Any = None) -> Iterator[Any]:
+        """Go towards `end` in whole steps. Yields the position, which afterwards says where the loop stopped."""
         builder, before = self.builder, self.builder.block
         test, work, after = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
         position = builder.phi(I64)
-        position.add_incoming(self._position, before)
+        position.add_incoming(I64(0) if start is None else start, before)
         following = builder.add(position, I64(step))
-        builder.cbranch(builder.icmp_signed("<=", following, self.count), work, after)
+        builder.cbranch(builder.icmp_signed("<=", following, end), work, after)
         builder.position_at_end(work)
         yield position
         position.add_incoming(following, builder.block)
         builder.branch(test)
         builder.position_at_end(after)
-        self._position = position
+
+    def offset(self, base: Any, *products: tuple[Any, Any]) -> Any:
+        """`base` plus some products. Any of the values may be a Python integer."""
+        for factors in products:
+            product = self.builder.mul(*(I64(factor) if isinstance(factor, int) else factor for factor in factors))
+            base = self.builder.add(base, product)
+        return base
 
     def pointer(self, address: Any, pointee: Any) -> Any:
         return self.builder.inttoptr(address, pointee.as_pointer())
@@ -74,7 +76,7 @@ class Body:
         return Lanes(self.builder, self.builder.bitcast(low, vector_type(dtype, width)), dtype)
 
     def finish(self) -> int:
-        self.builder.ret_void()
+        self.builder.ret(I64(0))
         return compile_ir(str(self.builder.module), "body")
 
 
@@ -128,14 +130,14 @@ class Chunk:
 
 
 def lanewise_loop(argument_count: int, emit: Callable[[Chunk], None]) -> int:
-    body = Body(argument_count)
+    body, position = Body(argument_count), None
     for width in WIDTHS:
-        with body.loop(width) as position:
+        with body.loop(body.direct[0], width, position) as position:
             emit(Chunk(body, position, width))
     return body.finish()
 
 
-def _lanewise_body(variant: Variant) -> int:
+def lanewise_body(variant: Variant) -> int:
     """Arguments: the tensors, then the scalar."""
     dtypes = variant.dtypes
 
@@ -144,82 +146,3 @@ def _lanewise_body(variant: Variant) -> int:
         chunk.store(0, variant.evaluate(sources, dst=dst, scalar=chunk.scalar(len(dtypes), dtypes[-1])))
 
     return lanewise_loop(len(dtypes) + 1, emit)
-
-
-def group_lanes(variant: Variant) -> int:
-    """How many source lanes a reduction combines into one result."""
-    assert isinstance(variant.instruction, Reduction)
-    return variant.instruction.group_bytes // variant.dtypes[1].size or 2
-
-
-def result_bytes(variant: Variant) -> int:
-    """The size of one result of a reduction."""
-    size = variant.dtypes[0].size
-    if variant.instruction.modes is None:
-        return size
-    return {ReduceOrder.ORDER_ONLY_VALUE: size, ReduceOrder.ORDER_ONLY_INDEX: 4}.get(
-        ReduceOrder(variant.mode), 2 * size
-    )
-
-
-def _tree(lanes: Lanes, combine: Callable[[Lanes, Lanes], Lanes], results: int) -> Lanes:
-    while lanes.width > results:
-        lanes = combine(lanes.pick(range(0, lanes.width, 2)), lanes.pick(range(1, lanes.width, 2)))
-    return lanes
-
-
-def _joined(parts: Sequence[Lanes]) -> Lanes:
-    while len(parts) > 1:
-        parts = [low.pick(range(2 * low.width), high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
-
-
-def _with_index(best: Lanes, lanes: Lanes, active: Lanes, order: ReduceOrder) -> Lanes:
-    """An extreme value and the first lane that holds it, in the given order."""
-    patterns = best.bits().dtype
-    numbers = lanes.holding(ir.Constant(vector_type(patterns, lanes.width), list(range(lanes.width))), patterns)
-    holds_best = active & (lanes.equals(best.pick([0] * lanes.width)) | lanes.is_nan())
-    index = _tree(where(holds_best, numbers, lanes.width), minimum, 1)
-    if order is ReduceOrder.ORDER_ONLY_INDEX:
-        return index.to(int32)
-    return best.bits().pick([0, 1] if order is ReduceOrder.ORDER_VALUE_INDEX else [1, 0], index)
-
-
-def _reduction_body(variant: Variant, entry: Reduction) -> int:
-    """Counts repeats. Arguments, in bytes: dst, src, their repeat strides, src's block stride; then the two mask words."""
-    body = Body(7)
-    builder, dtype = body.builder, variant.dtypes[1]
-    dst, src, dst_stride, src_stride, block_stride, *mask = body.arguments
-    per_block, width = BLOCK_BYTES // dtype.size, REPEAT_BYTES // dtype.size
-    results = width // group_lanes(variant)
-    mask_lanes = _joined([body.unpack(word, int64, 1) for word in mask]).value
-    active = body.unpack(builder.bitcast(mask_lanes, ir.IntType(128)), bit, width)
-    # A masked block may lie outside memory, so the first block is read in its place.
-    blocks_used = _tree(active, Lanes.__or__, 8).value
-    offsets = [
-        builder.select(builder.extract_element(blocks_used, I32(block)), builder.mul(block_stride, I64(block)), I64(0))
-        for block in range(8)
-    ]
-    results_used = _tree(active, Lanes.__or__, results)
-    with body.loop(1) as repeat:
-        source = builder.add(src, builder.mul(repeat, src_stride))
-        target = builder.add(dst, builder.mul(repeat, dst_stride))
-        lanes = _joined([body.load(builder.add(source, offset), dtype, per_block) for offset in offsets])
-        result = _tree(where(active, lanes, entry.identity), entry.combine, results)
-        if entry.modes and variant.mode != ReduceOrder.ORDER_ONLY_VALUE:
-            result = _with_index(result, lanes, active, ReduceOrder(variant.mode))
-        elif results > 1:
-            result = where(results_used, result, body.load(target, dtype, results))
-        body.store(target, result)
-    return body.finish()
-
-
-@functools.cache
-def body_address(variant: Variant) -> int:
-    entry = variant.instruction
-    if isinstance(entry, Lanewise):
-        return _lanewise_body(variant)
-    if isinstance(entry, Reduction):
-        return _reduction_body(variant, entry)
-    assert isinstance(entry, Routine)
-    return entry.code()

@@ -1,6 +1,6 @@
-"""The mode operands of instructions, with Ascend C's names and numbers."""
+"""The mode operands of instructions, with Ascend C's names and numbers, and the registers that they use."""
 
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 
 class RoundMode(IntEnum):
@@ -33,3 +33,21 @@ class ReduceOrder(IntEnum):
     ORDER_INDEX_VALUE = 1
     ORDER_ONLY_VALUE = 2
     ORDER_ONLY_INDEX = 3
+
+
+class Overflow(IntFlag):
+    """The switches of SetSaturationFlag that differ from their defaults."""
+
+    DEFAULT = 0
+    SATURATE_ARITHMETIC = 1
+    WRAP_CASTS = 2
+
+
+class Spr(IntEnum):
+    """The special registers that hold vector data. They lie behind UB, at these offsets."""
+
+    COMPARISON = 0
+    SUM = 32
+    EXTREME = 64  # a value and its index
+    DEQ_TABLE = 128
+    SPARE = 256  # working room for routines

@@ -1,38 +1,48 @@
-"""The instructions that reduce each pair of lanes, each block or each repeat."""
+"""The instructions that reduce each pair of lanes, each block, each repeat or all repeats."""
 
 import math
 from collections.abc import Callable
 
 from toprope.chips import BLOCK_BYTES, REPEAT_BYTES
-from toprope.isa.instruction import Reduction
+from toprope.isa.instruction import Reduction, Trait
 from toprope.isa.lanes import Lanes, maximum, minimum
 from toprope.isa.lanewise import FLOATS
-from toprope.isa.modes import ReduceOrder
+from toprope.isa.modes import ReduceOrder, Spr
 
 _OPERATIONS: dict[str, tuple[Callable[[Lanes, Lanes], Lanes], float]] = {
     "sum": (Lanes.__add__, 0.0),
     "max": (maximum, -math.inf),
     "min": (minimum, math.inf),
 }
-_GROUPS = {"pair": (0, (1, 1)), "block": (BLOCK_BYTES, (7, 1)), "whole": (REPEAT_BYTES, (7, 7))}
+# By the start of the name: what is reduced, its bytes, and the cycles.
+_GROUPS = {
+    "pair_": ("each pair", 0, (1, 1)),
+    "block_": ("each block", BLOCK_BYTES, (7, 1)),
+    "whole_": ("each repeat", REPEAT_BYTES, (7, 7)),
+    "": ("all elements", REPEAT_BYTES, (7, 7)),
+}
 
 
-def _reduction(group: str, operation: str) -> Reduction:
+def _reduction(prefix: str, operation: str) -> Reduction:
     combine, identity = _OPERATIONS[operation]
-    group_bytes, cycles = _GROUPS[group]
-    gives_index = group == "whole" and operation != "sum"
+    reduced, group_bytes, cycles = _GROUPS[prefix]
+    is_total, gives_index = not prefix, group_bytes == REPEAT_BYTES and operation != "sum"
+    tensors = 3 if is_total and gives_index else 2
     return Reduction(
-        name=f"{group}_reduce_{operation}",
-        summary=f"the {operation} of each {'repeat' if group == 'whole' else group}",
-        signatures={(dtype, dtype): list(ReduceOrder) if gives_index else [0] for dtype in FLOATS},
+        name=f"{prefix}reduce_{operation}",
+        summary=f"the {operation} of {reduced}" + ", and its index" * gives_index,
+        signatures={(dtype,) * tensors: list(ReduceOrder) if gives_index else [0] for dtype in FLOATS},
         modes=ReduceOrder if gives_index else None,
+        traits=Trait.REDUCES | Trait.TOTALS if is_total else Trait.REDUCES,
         combine=combine,
         identity=identity,
         group_bytes=group_bytes,
+        register=Spr.EXTREME if gives_index else Spr.SUM if is_total else None,
         cycles=cycles,
     )
 
 
-PAIR_SUM = _reduction("pair", "sum")
-BLOCK = {operation: _reduction("block", operation) for operation in _OPERATIONS}
-WHOLE = {operation: _reduction("whole", operation) for operation in _OPERATIONS}
+PAIR_SUM = _reduction("pair_", "sum")
+BLOCK, WHOLE, TOTAL = (
+    {operation: _reduction(prefix, operation) for operation in _OPERATIONS} for prefix in ("block_", "whole_", "")
+)

@@ -1,8 +1,8 @@
-"""Cast: conversion between types under each rounding mode. Integer results saturate, and NaN gives 0."""
+"""Cast: conversion between types under each rounding mode. By default integers saturate, and NaN gives 0."""
 
 from toprope.dtypes import DType, float32, float64, int32, int64
-from toprope.isa.lanes import Lanes, clamp, where
-from toprope.isa.modes import RoundMode
+from toprope.isa.lanes import Lanes, clamp, limits, where
+from toprope.isa.modes import Overflow, RoundMode
 
 _TO_WHOLE_NUMBER = {
     RoundMode.CAST_NONE: "roundeven",
@@ -15,23 +15,21 @@ _TO_WHOLE_NUMBER = {
 
 
 def convert(src: Lanes, to: DType, mode: RoundMode = RoundMode.CAST_NONE) -> Lanes:
+    if src.overflow & Overflow.WRAP_CASTS and not to.is_float():
+        return convert(src.under(Overflow.DEFAULT), int64, mode).to(to)
     if not src.dtype.is_float():
         if not to.is_float():
-            return (clamp(src, *_limits(to)) if to.bits < src.dtype.bits else src).to(to)
+            return (clamp(src, *limits(to)) if to.bits < src.dtype.bits else src).to(to)
         return src.to(to) if to.bits > src.dtype.bits else _narrow(_as_wider_float(src), to, mode)
     if to.is_float() and to is not src.dtype:
         return src.to(to) if to.bits > src.dtype.bits else _narrow(src, to, mode)
     whole = src.to(float32).intrinsic(_TO_WHOLE_NUMBER[mode])
-    return whole if to is float32 else _saturate(whole, to)
-
-
-def _limits(integer: DType) -> tuple[int, int]:
-    lowest = -(1 << integer.bits - 1) if integer.is_signed() else 0
-    return lowest, lowest + (1 << integer.bits) - 1
+    # Unlike IEEE 754, the chip rounds to +0 from either side.
+    return whole + 0 if to is float32 else _saturate(whole, to)
 
 
 def _saturate(whole: Lanes, to: DType) -> Lanes:
-    lowest, highest = _limits(to)
+    lowest, highest = limits(to)
     # float32 cannot hold the largest int32, so that end is chosen after the conversion.
     too_high = whole >= highest + 1
     fitting = where(too_high | whole.is_nan(), 0, where(whole < lowest, lowest, whole))

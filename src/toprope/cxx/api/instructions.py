@@ -84,7 +84,7 @@ def _regular(entry: Lanewise) -> None:
     gives_bits = any(signature[0] is bit for signature in entry.signatures)
     source = "T" if is_uniform or gives_bits else "U"
     tensors = {"dst": "U" if gives_bits else "T", **dict.fromkeys(entry.sources, source)}
-    has_scalar = "scalar" in entry.parameters
+    has_scalar = entry.takes_scalar
     extra = [f"const PrimT<{source}>& scalar"] * has_scalar
     extra += [f"const {entry.modes.__name__}& mode"] if entry.modes else []
     _vector(
@@ -221,9 +221,8 @@ def _registers() -> None:
 
 
 with header.block("namespace AscendC"):
-    _IRREGULAR = {lanewise.DUPLICATE, lanewise.COPY, *lanewise.SELECTS}
     for _entry in INSTRUCTIONS:
-        if isinstance(_entry, Lanewise) and _entry not in _IRREGULAR and not _entry.name.startswith("atomic"):
+        if isinstance(_entry, Lanewise) and _entry.regular:
             _regular(_entry)
     _vector(
         ["Duplicate"],

@@ -62,13 +62,20 @@ def _lanewise(bench: Bench, step: Step) -> None:
 
 @native
 def _reduce(bench: Bench, step: Step) -> None:
-    arguments, dst, src = bench.arguments, step.operands[0], step.operands[1]
-    arguments[0], arguments[1] = bench.ub + dst.address, bench.ub + src.address
-    arguments[2], arguments[3], arguments[4] = dst.repeat_stride, src.repeat_stride, src.block_stride
-    arguments[5], arguments[6] = step.mask_low, step.mask_high
+    arguments, dst, src, code = bench.arguments, step.operands[0], step.operands[1], at(Code, step.code)
+    arguments[1], arguments[2], arguments[3] = bench.ub + src.address, dst.repeat_stride, src.repeat_stride
+    arguments[4], arguments[7], arguments[8] = src.block_stride, bench.ub + code.register, 0
+    lanes = step.lanes
+    if step.count:  # a total of consecutive lanes: all but its last repeat go only into the register
+        whole = (step.count - 1) // code.lanes
+        arguments[0], arguments[5], arguments[6] = arguments[7], -1, -1
+        call(code.body, address_of(arguments), whole)
+        arguments[1] += whole * src.repeat_stride
+        arguments[8], lanes = whole, step.count - whole * code.lanes
+    arguments[0], arguments[5], arguments[6] = bench.ub + dst.address, step.mask_low, step.mask_high
     if not step.mask_low | step.mask_high:
-        arguments[5], arguments[6] = low_bits(step.lanes), low_bits(step.lanes - 64)
-    call(at(Code, step.code).body, address_of(arguments), step.repeats)
+        arguments[5], arguments[6] = low_bits(lanes), low_bits(lanes - 64)
+    call(code.body, address_of(arguments), step.repeats)
 
 
 @native
@@ -133,5 +140,5 @@ def execute(bench: Bench, step: Step, address: int) -> int:
         bench.arguments[0] = step.scalar
         copy_bytes(bench.ub + step.operands[0].address, address_of(bench.arguments), step.count)
     elif step.kind == StepKind.ROUTINE:
-        return call(at(Code, step.code).body, bench.ub, bench.ub, address)
+        return call(at(Code, step.code).body, address, bench.ub, bench.ub)
     return 0

@@ -4,8 +4,10 @@ from toprope.engine.core.containers import clear
 from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.records import Register
 from toprope.engine.core.state import (
+    ARENA_BYTES,
     EVENT_IDS,
     PIPES,
+    REGISTER_BYTES,
     TICK,
     BufferState,
     Core,
@@ -58,6 +60,7 @@ def start_block(m: Machine, block: int, auto_sync: int) -> int:
     core = m.core[0]
     fill_bytes(core.ub, POISON, core.dirty)
     fill_bytes(core.shadow, Shade.FRESH, core.dirty)
+    fill_bytes(core.shadow + ARENA_BYTES, Shade.FRESH, REGISTER_BYTES)
     fill_bytes(address_of(core) + _BLOCK_STATE, 0, size_of(Core) - _BLOCK_STATE)
     core.dirty, core.block, core.auto_sync = 0, block, auto_sync
     core.pools[0].end = m.ub_bytes

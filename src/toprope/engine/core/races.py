@@ -7,7 +7,7 @@ pipe by a flag or a barrier follows all its earlier ones too.
 from toprope.chips import BLOCK_BYTES, Pipe
 from toprope.engine.core.clocks import synchronise
 from toprope.engine.core.faults import FaultKind, fault
-from toprope.engine.core.state import MAX_SITES, MEMORY_BYTES, PIPES, Access, Core, Machine
+from toprope.engine.core.state import ARENA_BYTES, MAX_SITES, MEMORY_BYTES, PIPES, Access, Core, Machine
 from toprope.native.language import Pointer, native
 
 BLOCKS = MEMORY_BYTES // BLOCK_BYTES
@@ -85,6 +85,7 @@ def check_races(m: Machine, pipe: int) -> None:
     core = m.core[0]
     if not core.unchecked:
         for index in range(m.access_count):
-            _check(m, pipe, m.accesses[index])
+            if m.accesses[index].start < ARENA_BYTES:  # the hardware orders the use of registers
+                _check(m, pipe, m.accesses[index])
     for index in range(m.access_count):
         _record(core, 2 * pipe + m.accesses[index].writes, m.accesses[index], m.stamp)

@@ -6,7 +6,7 @@ from typing import Annotated
 from toprope.native.language import Pointer, Struct
 
 MAX_RECORD_WORDS = 512
-MAX_ROUTINE_OPERANDS = 48
+MAX_ROUTINE_OPERANDS = 40
 
 
 class Op(IntEnum):
@@ -86,15 +86,14 @@ class Register(IntEnum):
     ATOMIC_TYPE = 4
     PAD_VALUE = 5
     DEQ_SCALE = 6
-    SATURATION = 7
+    SATURATION = 7  # an Overflow
 
 
 class Use(IntEnum):
     READ = 0
     WRITE = 1
-    UPDATE = 2  # both
-    CONTROL = 3  # read, and its values decide which bytes move
-    SCRATCH = 4  # written, and left undefined
+    CONTROL = 2  # read, and its values decide which bytes move
+    SCRATCH = 3  # written, and left undefined
 
 
 # A local lease packs what is known of the tensor's buffer; a global one is ~(region | UNCACHED | DIRECT).
@@ -172,22 +171,28 @@ class Verdict(IntEnum):
     REFUSED = 2
 
 
+MEASURED = -1  # as an operand's size: the routine finds it from the values of the operands before it
+
+
 class RoutineOperand(Struct):
-    """`count` runs of `size` bytes, `stride` bytes apart."""
+    """`count` runs of `size` bytes, `stride` bytes apart, from `offset` bytes into the tensor."""
 
     tensor: Tensor
+    number: int  # among the instruction's tensors, for reports
     use: int
     alignment: int
+    offset: int
     size: int
     count: int
     stride: int
 
 
 class Routine(Struct):
-    """`arity` operands, then `parameters` words. The routine gets the operands' offsets, then those words."""
+    """`arity` operands, then `parameters` words, which are the routine's arguments."""
 
     op: int
     instruction: int
+    dtypes: int  # a byte for each type of the signature: its code, plus one
     repeats: int  # for the timing model
     arity: int
     parameters: int

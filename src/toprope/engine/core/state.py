@@ -126,6 +126,8 @@ class Code(Struct):
     group: int  # source lanes for each result of a reduction
     result_bytes: int
     result_alignment: int
+    register: int  # where in memory a reduction keeps its result over all repeats
+    measure: int  # of a routine
 
 
 class Operand(Struct):

@@ -10,14 +10,23 @@ from toprope.engine.core.log import log, new_step
 from toprope.engine.core.overlap import check_overlap
 from toprope.engine.core.races import check_races
 from toprope.engine.core.records import Masking, Register, Repeats, Vector
-from toprope.engine.core.shadow import paint_writes, shade_of, shade_of_reads, trace_lanewise, trace_reduction
-from toprope.engine.core.state import Code, Machine, Request, Shade, Step, StepKind
+from toprope.engine.core.shadow import (
+    origin_shade,
+    paint,
+    paint_writes,
+    shade_of,
+    shade_of_reads,
+    trace_lanewise,
+    trace_reduction,
+)
+from toprope.engine.core.state import Code, Machine, Request, Shade, Source, Step, StepKind
 from toprope.isa.instruction import Trait
-from toprope.native.language import address_of, at, native
+from toprope.native.language import address_of, at, fill_bytes, native
 
 MAX_COUNT = (1 << 31) - 1
 MAX_REPEATS = 255
 MAX_STRIDE = 65535
+MAX_REPEAT_LANES = 1 << 20  # more than fit in UB
 
 
 @native
@@ -53,11 +62,25 @@ def _list_accesses(m: Machine, record: Vector, step: Step) -> bool:
         for index in range(step.arity):
             operand, tensor = step.operands[index], record.tensors[index]
             start, end = lane_bit(operand, 0, first) >> 3, lane_bit(operand, 0, last) + operand.bits + 7 >> 3
-            if index == 0 and step.kind == StepKind.REDUCE:
+            if index == 0 and code.traits & Trait.TOTALS:
+                start, end = operand.address, operand.address + code.result_bytes
+            elif index == 0 and step.kind == StepKind.REDUCE:
                 start = operand.address + first // code.group * code.result_bytes
                 end = operand.address + (last // code.group + 1) * code.result_bytes
             usable &= add_access(m, tensor, index, start, end - start, step.repeats, operand.repeat_stride, index == 0)
+    repeats = max(step.repeats, (step.count + code.lanes - 1) // code.lanes)
+    if step.arity < record.arity and repeats > 1:  # scratch, for a value and an index from each repeat
+        scratch = record.tensors[step.arity]
+        usable &= add_access(m, scratch, step.arity, scratch.address, repeats * code.bits[0] >> 2, 1, 0, 1)
     return usable
+
+
+@native
+def _trace_total(m: Machine, step: Step, shade: int) -> None:
+    for index in range(m.access_count):
+        if m.accesses[index].writes:
+            paint(m, m.accesses[index], origin_shade(m, Source.SCRATCH))
+    fill_bytes(m.core[0].shadow + step.operands[0].address, shade, at(Code, step.code).result_bytes)
 
 
 @native
@@ -72,7 +95,11 @@ def _perform(m: Machine, record: Vector, step: Step) -> None:
     if at(Code, step.code).traits & Trait.READS_DESTINATION:
         for index in range(m.access_count):
             shade = max(shade, shade_of(m, m.accesses[index]) if m.accesses[index].writes else 0)
-    if shade <= Shade.DATA:
+    if step.kind == StepKind.REDUCE:
+        fill_bytes(m.core[0].shadow + at(Code, step.code).register, shade, 8)
+    if step.arity < record.arity:
+        _trace_total(m, step, shade)
+    elif shade <= Shade.DATA or at(Code, step.code).traits & Trait.TOTALS:
         paint_writes(m, shade)
     elif step.kind == StepKind.REDUCE:
         trace_reduction(m, step)
@@ -96,7 +123,9 @@ def _read_strides(m: Machine, step: Step, repeats: Repeats) -> int:
             operand.block_stride, operand.repeat_stride = strides.block * BLOCK_BYTES, strides.repeat * BLOCK_BYTES
         if operand.block_stride != BLOCK_BYTES or 8 * operand.repeat_stride != code.lanes * operand.bits:
             dense = 0
-    if step.kind == StepKind.REDUCE:
+    if code.traits & Trait.TOTALS:
+        step.operands[0].repeat_stride = 0
+    elif step.kind == StepKind.REDUCE:
         step.operands[0].repeat_stride = repeats.strides[0].repeat * (code.lanes // code.group) * code.result_bytes
         return 0
     return dense
@@ -112,7 +141,7 @@ def _perform_counted(m: Machine, record: Vector, step: Step, count: int, dense: 
         lane_bytes = REPEAT_BYTES // code.lanes
         fault(m, FaultKind.DROPPED_TAIL, 0, count * lane_bytes, count // code.lanes * REPEAT_BYTES, REPEAT_BYTES, 0, 0)
         count, m.damaged = count - count % code.lanes, 1
-    if dense and not code.traits & (Trait.REUSES_BITS | Trait.REDUCES):
+    if dense and not code.traits & Trait.REUSES_BITS:
         step.count, step.repeats = count, 1
         if count:
             _perform(m, record, step)
@@ -128,16 +157,34 @@ def _perform_counted(m: Machine, record: Vector, step: Step, count: int, dense: 
 
 
 @native
+def _perform_long_repeats(m: Machine, record: Vector, step: Step, lanes: int) -> None:
+    """Each repeat goes on, block after block, for this many lanes."""
+    most = at(Code, step.code).lanes
+    for first in range(0, lanes if step.repeats else 0, most):
+        step.lanes = min(most, lanes - first)
+        _perform(m, record, step)
+        for index in range(step.arity):
+            step.operands[index].address += 8 * step.operands[index].block_stride
+
+
+@native
 def _perform_masked(m: Machine, record: Vector, step: Step, repeats: Repeats) -> None:
     code, registers = at(Code, step.code), m.core[0].registers
     if record.masking != Masking.REGISTER and not code.traits & Trait.WHOLE_REPEATS:
         set_mask(m, record.masking, record.mask, repeats.mask_high, 0)
     dense = _read_strides(m, step, repeats)
-    if dense >= 0 and registers[Register.MASK_COUNTS] and not code.traits & Trait.WHOLE_REPEATS:
+    counts = registers[Register.MASK_COUNTS] != 0 and not code.traits & Trait.WHOLE_REPEATS
+    if dense >= 0 and counts and not code.traits & Trait.COUNTS_EACH_REPEAT:
         _perform_counted(m, record, step, registers[Register.MASK_LOW], dense)
         return
-    if dense < 0 or not in_range(m, Parameter.REPEAT_TIME, repeats.count, 0, MAX_REPEATS):
+    most = MAX_COUNT if code.traits & Trait.TOTALS else MAX_REPEATS
+    if dense < 0 or not in_range(m, Parameter.REPEAT_TIME, repeats.count, 0, most):
         m.damaged = 1
+        return
+    step.repeats = repeats.count
+    if counts:
+        if in_range(m, Parameter.MASK, registers[Register.MASK_LOW], 0, MAX_REPEAT_LANES):
+            _perform_long_repeats(m, record, step, registers[Register.MASK_LOW])
         return
     low, high = low_bits(code.lanes), low_bits(code.lanes - 64)
     if not code.traits & Trait.WHOLE_REPEATS:
@@ -147,7 +194,6 @@ def _perform_masked(m: Machine, record: Vector, step: Step, repeats: Repeats) ->
         step.lanes = leading
     else:
         step.mask_low, step.mask_high = low, high
-    step.repeats = repeats.count
     if dense and not step.mask_low | step.mask_high and (step.lanes == code.lanes or step.repeats == 1):
         step.count, step.repeats, step.lanes = step.lanes * step.repeats, 1, code.lanes
         if step.count == 0:
@@ -190,6 +236,8 @@ def issue_vector(m: Machine, record: Vector) -> None:
             BLOCK_BYTES,
         )
         operand.repeat_stride = 0 if index == 1 and code.traits & Trait.REUSES_BITS else code.lanes * operand.bits >> 3
+    if code.traits & Trait.TOTALS:
+        step.arity, step.operands[0].repeat_stride = 2, 0
     if record.masking == Masking.COUNT:
         set_mask(m, Masking.COUNT, 0, 0, 0)
         _perform_counted(m, record, step, record.mask, 1)
