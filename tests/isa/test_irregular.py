@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from device import ROOM, assert_same, awkward, findings, places, random_mask, run
+from isa.device import ROOM, assert_same, awkward, findings, places, random_mask, run
 
 import toprope
 from toprope import asc

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from device import assert_same, awkward, findings, places, random_mask, run
+from isa.device import assert_same, awkward, findings, places, random_mask, run
 
 from toprope import asc
 from toprope.asc import ReduceOrder

@@ -34,20 +34,11 @@ from toprope.asc.enums import (
     CacheRwMode,
     DataFormat,
     DcciDst,
-    HardEvent,
-    Hardware,
-    MaskMode,
-    MemDsbT,
-    PipeID,
-)
-from toprope.asc.enums import (
-    CacheMode,
-    CacheRwMode,
-    DataFormat,
     GatherMaskMode,
     HardEvent,
     Hardware,
     MaskMode,
+    MemDsbT,
     PipeID,
     SaturationMode,
     TransposeType,
@@ -109,10 +100,12 @@ from toprope.asc.system import (
     get_block_idx,
     get_block_num,
     get_data_block_size_in_bytes,
+    get_saturation_flag,
     get_sub_block_idx,
     get_task_ratio,
     init_soc_state,
     property,
+    set_saturation_flag,
 )
 from toprope.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
 from toprope.asc.vector import (

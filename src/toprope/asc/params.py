@@ -111,7 +111,7 @@ class VdeqInfo:
 
 @dataclass(slots=True)
 class DataCopyParams:
-    """The strides are the gaps between bursts. In `data_copy_pad`, the length and a gap in global memory count bytes."""
+    """Strides are the gaps between bursts. In `data_copy_pad`, the length and a gap in global memory count bytes."""
 
     block_count: int = 1
     block_len: int = 0

@@ -161,6 +161,6 @@ def get_acc_val(dtype: DType = float32) -> Any:
 
 
 def get_reduce_max_min_count(dtype: DType = float32) -> tuple[Any, Any]:
-    """The extreme of all that the last maximum or minimum of whole repeats saw, and a number whose bits are its index."""
+    """The extreme over all repeats of the last maximum or minimum, and a number whose bits are its index."""
     extreme = register(Spr.EXTREME, dtype)
     return extreme.get_value(0), extreme.get_value(1)

@@ -1,4 +1,4 @@
-"""What the functions of irregular instructions share: listing the bytes that they touch, masks, ranges and registers."""
+"""What the functions of irregular instructions share: the bytes that they touch, masks, ranges and registers."""
 
 from collections.abc import Sequence
 from operator import index

@@ -3,11 +3,13 @@
 from typing import Any
 
 from toprope.asc.copies import set_atomic_none
+from toprope.asc.enums import SaturationMode
 from toprope.asc.scalars import Int32
 from toprope.chips import BLOCK_BYTES, UB_BYTES
-from toprope.engine.core.records import Masking, Op
+from toprope.engine.core.records import Masking, Op, Register
 from toprope.engine.launch import active_launch
 from toprope.engine.machine import issue
+from toprope.isa.modes import Overflow
 
 DEFAULT_C0_SIZE = ONE_BLK_SIZE = BLOCK_BYTES
 TOTAL_UB_SIZE = UB_BYTES
@@ -49,3 +51,23 @@ def property(constant: int) -> Any:
 def init_soc_state() -> None:
     set_atomic_none()
     issue(Op.SET_MASK, Masking.COUNT, 0, 0)
+
+
+def _overflow() -> Overflow:
+    return Overflow(active_launch().core.registers[Register.SATURATION])
+
+
+def get_saturation_flag(mode: SaturationMode) -> bool:
+    if mode == SaturationMode.FLOAT:
+        return Overflow.SATURATE_ARITHMETIC in _overflow()
+    return Overflow.WRAP_CASTS not in _overflow()
+
+
+def set_saturation_flag(mode: SaturationMode, enable_sat: bool) -> None:
+    """FLOAT, at first off, keeps 16-bit floats and integer arithmetic in range, and turns NaN into 0.
+
+    CAST, at first on, does so for casts to integers. When it is off they keep the low bits.
+    """
+    if get_saturation_flag(mode) != bool(enable_sat):
+        switch = Overflow.SATURATE_ARITHMETIC if mode == SaturationMode.FLOAT else Overflow.WRAP_CASTS
+        issue(Op.SET_REGISTER, Register.SATURATION, _overflow() ^ switch)

@@ -2,8 +2,9 @@
 
 from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import uint16, uint32
-from toprope.isa.instruction import Measured, Routine
+from toprope.isa.instruction import Routine
 from toprope.isa.lanewise import WORDS
+from toprope.isa.measures import Measured
 from toprope.native.jit import Library
 from toprope.native.language import Struct, bytes_at, copy_bytes, native, words_at
 

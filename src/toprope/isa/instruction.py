@@ -12,7 +12,6 @@ from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import DType, bit, float32, int64
 from toprope.isa.lanes import Lanes, clamp, limits
 from toprope.isa.modes import Overflow, Spr
-from toprope.native.language import Struct
 
 Signature = tuple[DType, ...]  # the types of an instruction's tensors, destination first
 
@@ -113,14 +112,6 @@ class Routine(Instruction):
 
     code: Callable[[Variant], int]
     measure: Callable[[], int] | None = None
-
-
-class Measured(Struct):
-    """The bytes of UB that an operand turns out to cover."""
-
-    start: int
-    size: int
-    sample: int  # an address in them: a misaligned one if there is any
 
 
 class Variant(NamedTuple):

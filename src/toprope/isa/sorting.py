@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from toprope.dtypes import uint32
-from toprope.isa.instruction import Measured, Routine
+from toprope.isa.instruction import Routine
 from toprope.isa.lanewise import FLOATS
+from toprope.isa.measures import Measured
 from toprope.native.jit import Library
 from toprope.native.language import Pointer, Struct, copy_bytes, fill_bytes, highest_byte, native, words_at
 

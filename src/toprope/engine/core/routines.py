@@ -11,7 +11,7 @@ from toprope.engine.core.records import MEASURED, Routine, RoutineOperand, Use
 from toprope.engine.core.shadow import consume, origin_shade, paint, shade_of
 from toprope.engine.core.state import Code, Machine, Shade, Source, StepKind
 from toprope.engine.core.vector import MAX_COUNT, find_code
-from toprope.isa.instruction import Measured
+from toprope.isa.measures import Measured
 from toprope.native.language import address_of, at, call, copy_bytes, native
 
 
