@@ -127,13 +127,15 @@ def test_layout_primitives(auto_sync):
         (lambda b, x: primitives.broadcast(b, x[0, :, :1], (70, 999)), np.broadcast_to(x[0, :, :1], (70, 999))),
         (lambda b, x: primitives.contiguous(b, x[1, ::-1, 5]), x[1, ::-1, 5]),
         (lambda b, x: primitives.fill(b, (5, 9001), -1.5, "float16"), np.full((5, 9001), -1.5)),
+        (lambda b, x: primitives.broadcast(b, x[1, 2, 3], 16_385), np.full(16_385, x[1, 2, 3])),
         (lambda b, x: primitives.fill(b, 5, 7, "int64"), np.full(5, 7)),
         (lambda b, x: primitives.axpy(b, *[primitives.cast(b, x, "float32")] * 2, 2), 3 * x),
         (lambda b, x: primitives.sqrt(b, primitives.fill(b, 500_000, 9, "bfloat16")), np.full(500_000, 3)),
     ]
     with toprope.session(auto_sync=auto_sync) as session:
         for function, expected in cases:
-            assert np.array_equal(composite(function)(x), expected)
+            operator = composite(function)
+            assert np.array_equal(operator(x), expected) and np.array_equal(operator(x), expected)
     assert not session.findings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from toprope import asc, sessions
-from toprope.chips import BLOCK_BYTES
+from toprope.chips import BLOCK_BYTES, REPEAT_BYTES
 from toprope.engine.memory import Span
 from toprope.errors import UnsupportedError
 from toprope.runtime.aicpu import AiCpuKernel
@@ -14,6 +14,8 @@ from toprope.runtime.tensors import Tensor
 
 TILE_BYTES = 64 * 1024
 _MAX_BURSTS, _MAX_GAP = 4095, (1 << 31) - 1
+_WORTH_SPREADING = 1024  # bytes in a run of one repeated element
+_ALL_PIPES = asc.PipeID["PIPE_ALL"]
 
 
 class Axis(NamedTuple):
@@ -40,8 +42,12 @@ def view_copy(
     bursts: Annotated[tuple[int, int, int], asc.ConstExpr],
     run: Annotated[int, asc.ConstExpr],
     tile: Annotated[tuple[int, int], asc.ConstExpr],
+    element: Annotated[int, asc.ConstExpr],
 ) -> None:
-    """Copy `run` dense bytes for each step of `bursts` and `loops`, in tiles of so many bursts of so many bytes."""
+    """Copy `run` dense bytes for each step of `bursts` and `loops`, in tiles of so many bursts of so many bytes.
+
+    If `element` is not 0, each run is one source element of that many bytes, repeated.
+    """
     read, written = asc.GlobalTensor(), asc.GlobalTensor()
     read.set_global_buffer(source)
     written.set_global_buffer(destination)
@@ -60,13 +66,15 @@ def view_copy(
         rest, group = divmod(rest, across)
         start, first = piece * tile_run, group * tile_bursts
         size, count = min(tile_run, run - start), min(tile_bursts, burst_count - first)
-        source_at, destination_at = start + first * source_step, start + first * destination_step
+        source_at, destination_at = (0 if element else start) + first * source_step, start + first * destination_step
         for length, source_stride, destination_stride in reversed(loops):
             rest, index = divmod(rest, length)
             source_at, destination_at = source_at + index * source_stride, destination_at + index * destination_stride
 
         local = queue.alloc_tensor(asc.uint8)
-        if source_step:
+        if element:
+            _spread(local, read[source_at:], element, size)
+        elif source_step:
             asc.data_copy_pad(local, read[source_at:], asc.DataCopyExtParams(count, size, source_step - size, 0))
         else:
             asc.data_copy_pad(local, read[source_at:], asc.DataCopyExtParams(1, size))
@@ -79,14 +87,23 @@ def view_copy(
         queue.free_tensor(local)
 
 
+def _spread(local: asc.LocalTensor, source: asc.GlobalTensor, element: int, size: int) -> None:
+    """Fill `size` bytes with one element. Brcb makes a block of it, and writes seven more blocks that are not used."""
+    seed, dtype = local[REPEAT_BYTES:], asc.uint16 if element == 2 else asc.uint32
+    asc.data_copy_pad(seed, source, asc.DataCopyExtParams(1, element))
+    asc.pipe_barrier(_ALL_PIPES)
+    asc.brcb(local.reinterpret_cast(dtype), seed.reinterpret_cast(dtype), 1, asc.BrcbRepeatParams(1, 8))
+    _repeat(local, BLOCK_BYTES, asc.ceildiv(size, BLOCK_BYTES))
+
+
 def _repeat(local: asc.LocalTensor, size: int, count: int) -> None:
     """Double the first `size` bytes until there are `count` of them. A burst cannot stay in place to do it."""
     done = 1
     while done < count:
-        asc.pipe_barrier(asc.PipeID["PIPE_ALL"])
+        asc.pipe_barrier(_ALL_PIPES)
         asc.data_copy(local[done * size :], local, min(done, count - done) * size)
         done *= 2
-    asc.pipe_barrier(asc.PipeID["PIPE_ALL"])
+    asc.pipe_barrier(_ALL_PIPES)
 
 
 def _merged_axes(source: Tensor, destination: Tensor) -> list[Axis]:
@@ -113,7 +130,11 @@ def prepare_copy(source: Tensor, destination: Tensor, read: Span, written: Span)
             destination.array_at(addresses[1])[...] = source.array_at(addresses[0])
 
         return AiCpuKernel("view_copy", [source, destination], [read, written], compute)
-    usable = [axis for axis in axes if not 0 < axis.source < run and max(axis.source, axis.destination) <= _MAX_GAP]
+    element = 0
+    if run in (2, 4) and axes and axes[0][1:] == (0, run) and axes[0].length * run >= _WORTH_SPREADING:
+        element, run = run, run * axes.pop(0).length
+    steps = (axis for axis in axes if not element and not 0 < axis.source < run)
+    usable = [axis for axis in steps if max(axis.source, axis.destination) <= _MAX_GAP]
     tile_run = min(run, TILE_BYTES)
     most_bursts = min(_MAX_BURSTS, TILE_BYTES // BLOCK_BYTES // asc.ceildiv(tile_run, BLOCK_BYTES))
     bursts = max(usable, key=lambda axis: min(axis.length, most_bursts), default=Axis(1, run, run))
@@ -122,4 +143,4 @@ def prepare_copy(source: Tensor, destination: Tensor, read: Span, written: Span)
     tiles = math.prod(loop[0] for loop in loops) * asc.ceildiv(bursts.length, tile_bursts) * asc.ceildiv(run, tile_run)
     cores = min(tiles, sessions.current.options.chip.vector_cores)
     spans = (span._replace(dtype=asc.uint8) for span in (read, written))
-    return view_copy.prepare(cores, *spans, loops, tuple(bursts), run, (tile_bursts, tile_run))
+    return view_copy.prepare(cores, *spans, loops, tuple(bursts), run, (tile_bursts, tile_run), element)
