@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from toprope.errors import KernelError as KernelError
     from toprope.errors import UnsupportedError as UnsupportedError
     from toprope.findings import Finding as Finding
+    from toprope.report.profile import profile as profile
     from toprope.runtime.builder import Builder as Builder
     from toprope.runtime.definitions import AiCpu as AiCpu
     from toprope.runtime.definitions import Attr as Attr
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from toprope.runtime.tensors import to_device as to_device
     from toprope.sessions import session as session
     from toprope.testing.sweeps import sweep as sweep
+    from toprope.testing.tuning import tune as tune
 
 # Names load on first use, so that `toprope --help` does not pay for NumPy and LLVM.
 _HOMES = {
@@ -40,7 +42,9 @@ _HOMES = {
     "UnsupportedError": "errors",
     "Finding": "findings",
     "session": "sessions",
+    "profile": "report.profile",
     "sweep": "testing.sweeps",
+    "tune": "testing.tuning",
     "build_aicpu_library": "cxx.aicpu",
     "Builder": "runtime.builder",
     **dict.fromkeys(["AiCpu", "Attr", "Context", "Input", "OpDef", "Output", "Tiling"], "runtime.definitions"),

@@ -27,6 +27,9 @@ class _WithProgramArguments(click.Command):
 @click.argument("program", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip.")
 @click.option("--json", "json_file", type=ReportFile(), help="Write findings and launches, for CI.")
+@click.option(
+    "--profile", type=click.Path(path_type=Path), metavar="DIR", help="Estimate device time; write reports here."
+)
 @click.option("--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation.")
 @click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
 @click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Define a macro, as for a compiler.")
@@ -36,6 +39,7 @@ def command(
     arguments: list[str],
     soc: str,
     json_file: Path | None,
+    profile: Path | None,
     auto_sync: bool,
     suppress: tuple[str, ...],
     defines: tuple[str, ...],
@@ -48,11 +52,12 @@ def command(
     """
     from toprope.errors import KernelError
     from toprope.programs import run_program
+    from toprope.report.profile import claim_folder, publish
     from toprope.report.summary import print_findings, write_json
     from toprope.sessions import session
 
-    status = 1
-    with session(soc=soc, auto_sync=auto_sync, suppress=suppress, raises=False) as run:
+    status, folder = 1, profile and claim_folder(profile)
+    with session(soc=soc, auto_sync=auto_sync, suppress=suppress, profile=bool(folder), raises=False) as run:
         try:
             with contextlib.suppress(KernelError):  # its findings are in the session
                 status = run_program(program, arguments, defines, include_dirs)
@@ -60,4 +65,6 @@ def command(
             print_findings(run)
             if json_file:
                 write_json(run, json_file)
+            if folder:
+                publish(run, folder)
     sys.exit(1 if any(finding.is_error for finding in run.findings) else status)

@@ -32,7 +32,7 @@ def draw(layout: Layout, steps: Sequence[str] = ()) -> str:
     return "\n".join([head, *_elements(layout, steps), "</svg>"])
 
 
-def _text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
+def svg_text(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {more}>{_escaped(text)}</text>'
 
 
@@ -52,19 +52,19 @@ def _elements(layout: Layout, steps: Sequence[str]) -> Iterator[str]:
         return _BOTTOM - (_BOTTOM - _TOP) * offset / (peak or 1)
 
     yield f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>'
-    yield _text(_LEFT, 20, summary(layout), "start", 'font-size="13"')
+    yield svg_text(_LEFT, 20, summary(layout), "start", 'font-size="13"')
     for offset in {peak * quarter // 4 for quarter in range(5)}:
         yield f'<path d="M{_LEFT} {y(offset):.1f}H{_RIGHT}" stroke="#ddd"/>'
-        yield _text(_LEFT - 6, y(offset) + 4, readable_bytes(offset), "end")
+        yield svg_text(_LEFT - 6, y(offset) + 4, readable_bytes(offset), "end")
     if 0 < len(steps) <= _MAX_LABELLED_STEPS:
         for time, name in enumerate(steps):
             turn = f'transform="rotate(-35 {x(time + 0.5):.1f} {_BOTTOM + 14})"'
-            yield _text(x(time + 0.5), _BOTTOM + 14, name if len(name) < 21 else f"{name[:19]}…", "end", turn)
+            yield svg_text(x(time + 0.5), _BOTTOM + 14, name if len(name) < 21 else f"{name[:19]}…", "end", turn)
     else:
         yield from (
-            _text(x(time), _BOTTOM + 16, f"{time:,}") for time in {start + (end - start) * n // 8 for n in range(9)}
+            svg_text(x(time), _BOTTOM + 16, f"{time:,}") for time in {start + (end - start) * n // 8 for n in range(9)}
         )
-        yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 40, "time")
+        yield svg_text((_LEFT + _RIGHT) / 2, _BOTTOM + 40, "time")
     for index, (buffer, offset) in enumerate(zip(layout.buffers, layout.offsets, strict=True)):
         left, top = x(buffer.lower), y(offset + buffer.size)
         width, height = x(buffer.upper) - left, y(offset) - top
@@ -75,6 +75,6 @@ def _elements(layout: Layout, steps: Sequence[str]) -> Iterator[str]:
             f'fill="{_COLOURS[index % len(_COLOURS)]}"{outline}><title>{_escaped(details)}</title></rect>'
         )
         if height > 13 and width > _LETTER_WIDTH * len(buffer.id):
-            yield _text(left + width / 2, top + height / 2 + 4, buffer.id, more='pointer-events="none"')
+            yield svg_text(left + width / 2, top + height / 2 + 4, buffer.id, more='pointer-events="none"')
     yield f'<path d="M{_LEFT} {y(layout.lower_bound):.1f}H{_RIGHT}" stroke="#b3261e" stroke-dasharray="5 4"/>'
-    yield _text(_RIGHT + 6, y(layout.lower_bound) + 4, "bound", "start", 'fill="#b3261e"')
+    yield svg_text(_RIGHT + 6, y(layout.lower_bound) + 4, "bound", "start", 'fill="#b3261e"')

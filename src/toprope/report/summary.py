@@ -39,6 +39,7 @@ def print_findings(session: Session) -> None:
 def write_json(session: Session, path: Path) -> None:
     launches = [
         {"kernel": launch.kernel, "cores": launch.cores, "replayed": launch.replayed, "notes": launch.notes}
+        | ({"duration_us": launch.duration_us, "duration_is_estimate": True} if session.options.profile else {})
         for launch in session.launches
     ]
     report = {"findings": [finding.as_json() for finding in session.findings], "launches": launches}

@@ -1,10 +1,9 @@
 """`toprope test`: plans the cases of an operator, and has them run."""
 
 import os
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -18,6 +17,7 @@ from toprope.runtime.operators import Operator
 from toprope.runtime.tensors import Shape, ShapeLike, as_shape
 from toprope.testing import lookup
 from toprope.testing.cases import Case, check_size, choices, select
+from toprope.testing.progress import progress_bar
 from toprope.testing.results import Result
 from toprope.testing.settings import CasesFile, Setting, Table, assignment, parse_setting
 from toprope.testing.shapes import swept_cases
@@ -136,7 +136,7 @@ def _run(subject: Subject, planned: Sequence[Case], jobs: int, dask: str | None)
 
     runner = Cluster(subject, dask) if dask else Workers(subject, jobs)
     results: list[Result] = []
-    with closing(runner), _progress_bar(subject.operator.definition.name) as show:
+    with closing(runner), progress_bar(subject.operator.definition.name) as show:
         batches = [[case] for case in planned if not case.is_survey]
         for survey in runner.run(case for case in planned if case.is_survey):
             batches.append(list(survey.surveyed) or swept_cases(survey.case, sessions.current.options.chip))
@@ -146,23 +146,6 @@ def _run(subject: Subject, planned: Sequence[Case], jobs: int, dask: str | None)
             results.append(result)
             show(len(results), len(cases))
     return sorted(results, key=lambda result: (result.case.rank, order(result.case), result.case.swept))
-
-
-@contextmanager
-def _progress_bar(name: str) -> Iterator[Callable[[int, int], object]]:
-    if not sys.stderr.isatty():
-        yield lambda _done, _total: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    # A thread that redraws could hold a lock while a worker is forked.
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    options: dict[str, Any] = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
-    with Progress(*columns, console=Console(stderr=True), transient=True, **options) as progress:
-        task = progress.add_task(f"{name}: building and surveying", total=None)
-        progress.refresh()
-        yield lambda done, total: progress.update(task, description=name, completed=done, total=total, refresh=True)
 
 
 def _command(subject: Subject, cases: object, reference: object, settings: Table) -> list[str]:

@@ -9,10 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from toprope import sessions
-from toprope.engine.core.state import StepKind
 from toprope.errors import AclError, BuildError, KernelError, TopropeError, UnsupportedError, UsageError
 from toprope.findings import Finding, Site
 from toprope.runtime.definitions import each
@@ -121,7 +118,8 @@ def _survey(subject: Subject, case: Case) -> Result:
             case = candidate
             break
     cores = max((launch.cores for launch in run.launches), default=0)
-    tile = max((_longest_load(launch.trace) for launch in run.launches if launch.trace), default=0)
+    firsts = (first for launch in run.launches if launch.profile for first in launch.profile.arguments[:1])
+    tile = max((first.longest_load for first in firsts), default=0)
 
     def tiling_at(size: int) -> object:
         operator, probe = subject.operator, shapes.sized(case, size)
@@ -134,12 +132,6 @@ def _survey(subject: Subject, case: Case) -> Result:
 
     changes = shapes.changes_of(tiling_at, large) if subject.operator.definition.tiling else []
     return Result(case, Outcome.PASSED, surveyed=tuple(shapes.swept_cases(case, chip, tile, cores, changes)))
-
-
-def _longest_load(log: Any) -> int:
-    """In elements of the kernel's first tensor."""
-    loads = log.steps[(log.steps["kind"] == StepKind.LOAD) & (log.steps["region"] == 0)]
-    return int(np.max(loads["count"] * loads["repeats"]) // log.regions[0].dtype.size) if len(loads) else 0
 
 
 def _explained(case: Case, error: BaseException) -> Result:

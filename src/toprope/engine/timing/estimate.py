@@ -18,7 +18,7 @@ from toprope.engine.log import Log
 from toprope.engine.memory import Span
 from toprope.engine.timing import pipes, pricing
 from toprope.engine.timing.profile import SLICE, Activity, Argument, Kind, Profile, SourceLine, UbBuffer, earliest
-from toprope.engine.timing.state import ONE, Block, Core, Costs, Event, Line, Price, Tally, Timer
+from toprope.engine.timing.state import ONE, Block, Core, Costs, Event, Line, Price, Region, Tally, Timer
 from toprope.native.jit import Library
 from toprope.native.language import Struct, address_of
 
@@ -37,7 +37,7 @@ _NAMES: dict[int, tuple[str, Kind]] = {
     StepKind.SET: ("set flag", "set"),
     StepKind.BARRIER: ("barrier", "wait"),
 }
-_AWAITED = {**{pipe: pipe.name for pipe in Pipe}, OTHER_CORE: "another core"}
+_AWAITED = {**{pipe: pipe.name for pipe in Pipe}, OTHER_CORE: "cores"}
 
 
 def profile_launch(log: Log, kernel: str, kept: Counter[str]) -> Profile:
@@ -51,13 +51,13 @@ def profile_launch(log: Log, kernel: str, kept: Counter[str]) -> Profile:
 
 def estimate(log: Log, max_slices: int = 0) -> Profile:
     chip, blocks = log.chip, 1 + max((turn.block for turn in log.turns), default=0)
-    origins = _pack(log.regions)
+    regions = _pack(log.regions)
     entries, meetings = _mark_meetings(log)
     turns, cores = _assign_turns(log, min(blocks, chip.vector_cores))
-    tables = {"steps": log.steps, "entries": entries, "meetings": meetings, "origins": origins}
+    tables = {"steps": log.steps, "entries": entries, "meetings": meetings, "regions": regions}
     tables |= {"turns": turns, "cores": cores, "blocks": _table(Block, blocks), "events": _table(Event, len(entries))}
     tables |= {"prices": _table(Price, len(log.steps)), "tallies": _table(Tally, len(log.steps))}
-    tables["lines"] = _table(Line, int(origins.max(initial=0)) // LINE_BYTES + 1)
+    tables["lines"] = _table(Line, int(regions["end"].max(initial=0)) // LINE_BYTES + 1)
     tables["dirty"] = np.zeros(chip.l2_bytes // LINE_BYTES, np.uint8)
     timer = Timer(step_count=len(log.steps), core_count=len(cores), costs=_costs(chip))
     for name, table in tables.items():
@@ -73,8 +73,8 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
         last = max(cores["lanes"]["free"].max(), cores["lanes"]["done"].max())
         times["end"] = np.where(times["end"] > 0, times["end"], last * (times["start"] > 0))
     activities = tuple(
-        Activity(*_identity(*sample), count, time * us, size, conflict * us, *traffic)
-        for sample, (_, _, count, time, size, conflict, *traffic) in zip(samples, tallies.tolist(), strict=True)
+        Activity(*_identity(*sample, meets), count, time * us, size, conflict * us, *traffic)
+        for sample, (_, _, meets, count, time, size, conflict, *traffic) in zip(samples, tallies.tolist(), strict=True)
     )
     shown = events["end"] > events["start"]
     return Profile(
@@ -85,7 +85,10 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
         hbm_us=timer.hbm_work * us,
         l2_us=timer.l2_work * us,
         activities=activities,
-        arguments=tuple(Argument(span.role, span.dtype.name, 8 * span.size // span.dtype.bits) for span in log.regions),
+        arguments=tuple(
+            Argument(span.role, span.dtype.name, 8 * span.size // span.dtype.bits, 8 * longest // span.dtype.bits)
+            for span, longest in zip(log.regions, regions["longest_load"].tolist(), strict=True)
+        ),
         ub_buffers=tuple(UbBuffer(start, end, _source(site)) for start, end, site in log.ub_buffers),
         timeline=_timeline(events, shown, max_slices, us),
         slice_count=int(np.count_nonzero(shown)),
@@ -126,16 +129,16 @@ def _costs(chip: Chip) -> Costs:
     return Costs(**{name: round(cost) for name, cost in costs.items()})
 
 
-def _pack(regions: Sequence[Span]) -> NDArray[np.int64]:
+def _pack(regions: Sequence[Span]) -> NDArray[Any]:
     """Each region's start and end with the gaps closed. Regions that overlap still do; the others start on a line."""
-    origins = np.zeros((len(regions), 2), np.int64)
+    packed = _table(Region, len(regions))
     shift = reach = 0
     for number in sorted(range(len(regions)), key=lambda number: regions[number].address):
         start, size = regions[number][:2]
         if start >= reach:
             shift = -(-(reach + shift) // LINE_BYTES) * LINE_BYTES - start
-        origins[number], reach = (start + shift, start + shift + size), max(reach, start + size)
-    return origins
+        packed[number], reach = (start + shift, start + shift + size, 0), max(reach, start + size)
+    return packed
 
 
 def _mark_meetings(log: Log) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -171,7 +174,9 @@ def _source(number: int) -> SourceLine:
     return SourceLine(site.file, site.line, site.source)
 
 
-def _identity(kind: int, pipe: int, site: int, code: int, other: int) -> tuple[str, Kind, Pipe, SourceLine]:
+def _identity(kind: int, pipe: int, site: int, code: int, other: int, meets: int) -> tuple[str, Kind, Pipe, SourceLine]:
+    if meets:
+        kind, other = StepKind.WAIT, OTHER_CORE
     if kind in _NAMES:
         name, family = _NAMES[kind]
     elif kind == StepKind.WAIT:

@@ -56,8 +56,9 @@ def _is_contended(t: Timer, line: Line, entry: int) -> bool:
 @native
 def request_copy(t: Timer, lane: Lane, step: Step, tally: Tally) -> int:
     """Send the lane's copy through L2, and note its demands in the lane. Returns the time that idle HBM would take."""
-    costs, stores, region = t.costs, step.kind == StepKind.STORE, step.region & UNCACHED - 1
-    origin, limit = t.origins[2 * region], t.origins[2 * region + 1]
+    costs, stores, region = t.costs, step.kind == StepKind.STORE, t.regions[step.region & UNCACHED - 1]
+    origin, limit = region.start, region.end
+    region.longest_load = max(region.longest_load, 0 if stores else step.count * step.repeats)
     address, stride = origin + t.entries[lane.head].value, step.operands[1 - stores].repeat_stride
     hits = hit_bytes = misses = miss_bytes = evictions = 0
     for burst in range(step.repeats):
@@ -116,10 +117,10 @@ def change_hbm_load(t: Timer, change: int) -> None:
 @native
 def scalar_delay(t: Timer, core: Core, step: Step, offset: int) -> int:
     """How long a scalar access to global memory waits for its core's data cache."""
-    region = step.region & UNCACHED - 1
-    address = t.origins[2 * region] + offset
+    region = t.regions[step.region & UNCACHED - 1]
+    address = region.start + offset
     number = address // SCALAR_LINE_BYTES
-    if core.cached[number % SCALAR_CACHE_LINES] == number + 1 or not 0 <= address < t.origins[2 * region + 1]:
+    if core.cached[number % SCALAR_CACHE_LINES] == number + 1 or not region.start <= address < region.end:
         return 0
     core.cached[number % SCALAR_CACHE_LINES] = number + 1
     line = t.lines[address // LINE_BYTES]

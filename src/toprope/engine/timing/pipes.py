@@ -107,6 +107,7 @@ def _pass_barrier(t: Timer, core: Core, entry: int) -> bool:
     scalar, time = core.lanes[Pipe.S], _drained(core)
     if time and t.entries[entry].value:
         meeting = t.meetings[t.entries[entry].value - 1]
+        t.tallies[t.events[entry].tally].meets = 1
         if not core.arrived:
             meeting.missing, meeting.time = meeting.missing - 1, max(meeting.time, time)
             t.signalled |= not meeting.missing

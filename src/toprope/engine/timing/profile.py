@@ -49,6 +49,7 @@ class Argument(NamedTuple):
     role: Role
     dtype: str
     elements: int
+    longest_load: int  # in elements too
 
 
 class UbBuffer(NamedTuple):

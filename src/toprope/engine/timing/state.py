@@ -42,6 +42,7 @@ class Tally(Struct):
 
     step: int  # any one of them
     repeat: int  # the time of one repeat of a vector instruction
+    meets: int  # a barrier in which other cores take part
     count: int
     time: int  # for which they kept their pipe busy, or waiting
     size: int  # bytes copied, or repeats
@@ -80,6 +81,14 @@ class Line(Struct):
     fetched: int  # the count of L2's fills when it came in
     visitor: int  # one more than the latest entry whose copy began here
     moved: int  # a bit for each block that has been loaded, and above them one for each that has been stored
+
+
+class Region(Struct):
+    """Its addresses are as if all regions were packed together."""
+
+    start: int
+    end: int
+    longest_load: int
 
 
 class Lane(Struct):
@@ -144,7 +153,7 @@ class Timer(Struct):
     turns: Pointer[Turn]
     blocks: Pointer[Block]
     meetings: Pointer[Meeting]
-    origins: Pointer[int]  # each region's first byte and its end, as if the regions were packed together
+    regions: Pointer[Region]
     lines: Pointer[Line]
     dirty: Pointer[Byte]  # for each place in L2
     step_count: int
