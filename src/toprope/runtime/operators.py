@@ -100,7 +100,7 @@ class Operator:
         inputs, attrs, outputs = call
         chip = sessions.current.options.chip.name
         description = Description(self._identity, chip, strategy, has_out, repr(attrs) if attrs else "")
-        description.add(inputs + outputs)
+        description.add(inputs + outputs if has_out else inputs)
         find = plan_cache.entry_of_composite if self.definition.compose else plan_cache.entry
         entry = find(tuple(description.key)) if description.value_bytes <= plan_cache.MAX_KEY_BYTES else []
         if entry:
@@ -180,6 +180,7 @@ def _run_on_host(plan: Plan, description: Description, outputs: list[Any], works
         note_written([value for value in _flat(outputs) if is_torch(value)])
     if plan.makers:
         outputs = _completed(plan, outputs)
+    if plan.makers or len(bases) < len(plan.slots):
         bases[plan.outputs[0].start :] = _addresses(outputs)
     for storage in plan.captured:
         bases.append(storage.address)
@@ -201,10 +202,10 @@ def _addresses(values: Sequence[Any]) -> list[int]:
     for value in values:
         if type(value) is np.ndarray:
             addresses.append(address_of(value))
+        elif data_ptr := getattr(value, "data_ptr", None):
+            addresses.append(data_ptr())
         elif type(value) is tuple:
             addresses += _addresses(value)
-        elif hasattr(value, "data_ptr"):
-            addresses.append(value.data_ptr())
         else:
             addresses.append(0 if value is None else address_of(array_of(value)))
     return addresses
