@@ -38,7 +38,7 @@ def find(launch: "Launch") -> list[Finding]:
     accesses = _without_signals(launch, rows(machine.gm_accesses, GmAccess))
     races = list(_search(launch, accesses))
     findings, plain = [_describe(launch, race) for race in races], {race.lines for race in races}
-    shared = _near_cached(accesses)
+    shared = _near_cached(accesses, launch)
     if len(shared):
         stretched = scalar_cache.stretch(shared, rows(machine.flushes, Flush), launch.regions.skews())
         # A read of the very bytes says more than the write-back of their line, so it comes last and stays.
@@ -64,15 +64,15 @@ def _without_signals(launch: "Launch", accesses: NDArray[Any]) -> NDArray[Any]:
     return accesses[~signals]  # type: ignore[no-any-return]
 
 
-def _near_cached(accesses: NDArray[Any]) -> NDArray[Any]:
-    """The accesses that may share a line with a write, if cached ones are among them."""
-    if not accesses["cached"].any():
+def _near_cached(accesses: NDArray[Any], launch: "Launch") -> NDArray[Any]:
+    """The accesses that share lines with a write, unless they all go through one core's cache, or through none."""
+    cached = accesses["cached"]
+    if not cached.any():
         return accesses[:0]
-    margin = (LINE_BYTES - 1) * accesses["cached"]
-    near = accesses[
-        intervals.contested(accesses["start"] - margin, _ends(accesses) + margin, accesses["use"] != GmUse.READ)
-    ]
-    return near if near["cached"].any() else near[:0]
+    start, end, skews = accesses["start"], _ends(accesses), launch.regions.skews()[accesses["region"]]
+    start, end = start - cached * ((start - skews) % LINE_BYTES), end + cached * ((skews - end) % LINE_BYTES)
+    caches = np.where(cached, accesses["block"], -1)
+    return accesses[intervals.contested(start, end, accesses["use"] != GmUse.READ, caches)]
 
 
 def _search(launch: "Launch", accesses: NDArray[Any]) -> Iterator[_Race]:

@@ -30,13 +30,18 @@ def union(start: Words, end: Words) -> tuple[Words, Words]:
     return start[order[firsts]], np.maximum.reduceat(end[order], firsts)
 
 
-def contested(start: Words, end: Words, writes: NDArray[np.bool_]) -> Words:
-    """The indices, in order, of the ranges that are joined by overlaps to another one, with a write among them."""
+def contested(start: Words, end: Words, writes: NDArray[np.bool_], parties: Words | None = None) -> Words:
+    """The indices, in order, of the ranges that are joined by overlaps to another one, with a write among them.
+
+    Given `parties`, the ranges that are joined must belong to more than one.
+    """
     if not writes.any():
         return np.empty(0, np.int64)
     order, firsts = _clusters(start, end, 0)
     sizes = np.diff(firsts, append=len(order))
-    return np.sort(order[np.repeat((sizes > 1) & np.logical_or.reduceat(writes[order], firsts), sizes)])
+    party = order if parties is None else parties[order]
+    shared = np.minimum.reduceat(party, firsts) < np.maximum.reduceat(party, firsts)
+    return np.sort(order[np.repeat(shared & np.logical_or.reduceat(writes[order], firsts), sizes)])
 
 
 def touching(start: Words, end: Words, ranges: Iterable[tuple[int, int]]) -> NDArray[np.bool_]:

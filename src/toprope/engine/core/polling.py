@@ -96,7 +96,8 @@ def watch_global(
     watch = m.core[0].watch
     watch.fingerprint = 31 * watch.fingerprint + start
     if use != GmUse.READ:
-        if count == 1 and size <= MAX_FLAG_BYTES and m.blocks > 1:
+        # A scalar loop grows one access, which soon is too large to be a flag.
+        if count == 1 and array_at(GmAccess, m.gm_accesses.data)[access].size <= MAX_FLAG_BYTES and m.blocks > 1:
             _remember(m, region, access, start, start + size)
     elif size * count <= MAX_POLLED_BYTES:
         watch.reads_global = 1

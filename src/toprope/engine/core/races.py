@@ -89,3 +89,17 @@ def check_races(m: Machine, pipe: int) -> None:
                 _check(m, pipe, m.accesses[index])
     for index in range(m.access_count):
         _record(core, 2 * pipe + m.accesses[index].writes, m.accesses[index], m.stamp)
+
+
+@native
+def record_if_ordered(m: Machine, start: int, size: int, writes: int) -> bool:
+    """`check_races` for the scalar pipe's usual case: part of one block, with nothing on it still under way."""
+    core, block, own = m.core[0], start >> 5, 2 * Pipe.S + writes
+    if (start & 31) + size > BLOCK_BYTES:
+        return False
+    for plane in range(2 * Pipe.V, 2 * PIPES):
+        if (plane | writes) & 1 and core.touched[plane * BLOCKS + block] > core.clocks[Pipe.S].done[plane >> 1]:
+            return False
+    core.touched[own * BLOCKS + block] = core.latest[own] = m.stamp
+    _stamp(core.byte_stamps, own * MEMORY_BYTES + start, own * MEMORY_BYTES + start + size, m.stamp)
+    return True

@@ -1,31 +1,38 @@
 """Accesses by the scalar pipe: GetValue, SetValue and raw pointers."""
 
 from toprope.chips import Pipe
-from toprope.engine.core.bounds import add_access, check_local
+from toprope.engine.core.bounds import add_access, check_local, lease_start
 from toprope.engine.core.clocks import begin
 from toprope.engine.core.containers import append
 from toprope.engine.core.faults import Parameter, in_range
 from toprope.engine.core.global_memory import access_global, define, find_region, read_shades, region_at, region_number
 from toprope.engine.core.log import log, new_step
 from toprope.engine.core.polling import line_of, watch_read
-from toprope.engine.core.races import check_races
+from toprope.engine.core.races import check_races, record_if_ordered
 from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch, Verdict
-from toprope.engine.core.shadow import consume, paint_writes, shade_of_reads
+from toprope.engine.core.shadow import consume
 from toprope.engine.core.state import ARENA_BYTES, Flush, GmUse, Machine, Shade, StepKind
-from toprope.native.language import address_of, at, copy_bytes, highest_byte, native, size_of
+from toprope.native.language import address_of, at, copy_bytes, fill_bytes, highest_byte, native, size_of
 
 MAX_INDEX = 1 << 48
 
 
 @native
 def _access_local(m: Machine, tensor: Tensor, start: int, size: int, writes: int) -> bool:
-    if not (check_local(m, tensor, 0, 1) and add_access(m, tensor, 0, start, size, 1, 0, writes)):
+    if not check_local(m, tensor, 0, 1):
         return False
-    check_races(m, Pipe.S)
+    core = m.core[0]
+    inside = lease_start(tensor.lease) <= start and start + size <= min(tensor.end, core.dirty)
+    if not (inside and record_if_ordered(m, start, size, writes)):
+        if not add_access(m, tensor, 0, start, size, 1, 0, writes):
+            return False
+        check_races(m, Pipe.S)
+        size = m.accesses[0].size if m.access_count else 0  # only the part inside the tensor is followed
     if writes:
-        paint_writes(m, Shade.CONSTANT)  # had the value depended on data, the launch would not be replayable
+        # Had the value depended on data, the launch would not be replayable.
+        fill_bytes(core.shadow + start, Shade.CONSTANT, size)
     else:
-        consume(m, shade_of_reads(m), 0)
+        consume(m, highest_byte(core.shadow + start, size), 0)
     return True
 
 
