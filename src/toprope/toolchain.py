@@ -26,6 +26,8 @@ _COMPILE = ("-std=gnu++17", "-fPIC", "-fno-gnu-unique", "-fvisibility-inlines-hi
 _DIAGNOSTICS = ("-w", "-fmax-errors=3", "-fdiagnostics-color=never")
 _LINK = ("-shared", "-pthread", "-Wl,-Bsymbolic")
 _MESSAGE_LINES = 24
+# Chains of includes, and notes about headers that are not the user's, each with its indented excerpt.
+_NOISE = re.compile(r"^(?:In file included|compilation terminated|\S*/include/\S+ note:).*\n(?: .*\n)*", re.MULTILINE)
 
 
 class CompileError(BuildError):
@@ -36,7 +38,7 @@ class CompileError(BuildError):
         self.what, self.output = what, output
 
     def __str__(self) -> str:
-        lines = [line[:300] for line in self.output.splitlines() if not line.startswith("compilation terminated")]
+        lines = [line[:300] for line in _NOISE.sub("", self.output).splitlines()]
         omitted = [f"... and {len(lines) - _MESSAGE_LINES} more lines"] if len(lines) > _MESSAGE_LINES else []
         return "\n".join([f"{self.what}:", *lines[:_MESSAGE_LINES], *omitted])
 

@@ -36,10 +36,14 @@ def summary(session):
         (["peek", 0], "7 0 0"),
         (["repeats", 255], "0 0 0"),
         (["gathers"], "1 1 0"),
+        (["threads"], "0 2 126"),
         (["aicpu"], "10 10 10"),
         (["graph", 0], "0 0 0"),
         (["graph", 3], "0 8 504"),
-        (["greet"], "host: core 0 of 1, half 1.5\ncore 1 of 1, half 1.5\n0 0 0"),
+        (
+            ["greet"],
+            "host: " + "".join(f"core {core} of 1, half 1.5\nffffffff text% %d\n" for core in (0, 1)) + "0 0 0",
+        ),
     ],
 )
 def test_a_correct_program_gives_its_values_and_no_findings(args, output, capfd):

@@ -26,8 +26,20 @@ def _write(text: str) -> None:
 
 
 def formatted(desc: str, params: Sequence[Any]) -> str:
-    template = _CONVERSION.sub(lambda match: "%#x" if match[2] == "p" else f"%{match[1]}{match[2]}", desc)
-    return template % tuple(value.address if isinstance(value, GlobalAddress) else value for value in params)
+    """As on a device, a conversion that does not fit its argument is no error."""
+    values = (value.address if isinstance(value, GlobalAddress) else value for value in params)
+
+    def convert(match: re.Match[str]) -> str:
+        flags, kind = match.groups()
+        value = "%" if kind == "%" else next(values, match[0])
+        if isinstance(value, int) and value < 0 and kind in "uxXop":
+            value = int(value) % (1 << (32 if value >= -(1 << 31) and "l" not in match[0] else 64))
+        try:
+            return ("%#x" if kind == "p" else f"%{flags}{kind}") % (0 if value is None else value)
+        except (TypeError, ValueError, OverflowError):
+            return str(value)
+
+    return _CONVERSION.sub(convert, desc)
 
 
 def printf(desc: str, *params: Any) -> None:

@@ -3,7 +3,7 @@
 from toprope import asc
 from toprope.chips import BLOCK_BYTES, KIB, REPEAT_BYTES, SYSTEM_WORKSPACE_BYTES, UB_BYTES
 from toprope.cxx.kernel_calls import KernelHeader
-from toprope.dtypes import DTYPES, bit
+from toprope.dtypes import DTYPES, bit, int8, int64, uint64
 from toprope.engine.core.records import DIRECT, UNCACHED, Masking, Op, Register, TPosition
 from toprope.engine.core.state import PIPES
 from toprope.isa.modes import CMPMODE, ReduceOrder, RoundMode, SelMode
@@ -44,9 +44,9 @@ _CONSTANTS: dict[str, dict[str, object]] = {
     "uint64_t": {"MASK_PLACEHOLDER": 0, "FULL_MASK": "~0ul", "RESERVED_WORKSPACE": SYSTEM_WORKSPACE_BYTES},
 }
 
-for dtype in DTYPES:
-    if dtype is not bit:
-        header.text(f"template <> inline constexpr int toprope::dtype_code<{dtype.cxx}> = {dtype.code};")
+_TYPES = {dtype.cxx: dtype for dtype in DTYPES if dtype is not bit}
+for spelling, dtype in (_TYPES | {"char": int8, "long long": int64, "unsigned long long": uint64}).items():
+    header.text(f"template <> inline constexpr int toprope::dtype_code<{spelling}> = {dtype.code};")
 
 header.enum(asc.PipeID, "pipe_t", prefix="")
 header.enum({str(number): number for number in range(8)}, "event_t", prefix="EVENT_ID")

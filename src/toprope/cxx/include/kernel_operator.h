@@ -21,10 +21,12 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define PRINTF printf
 using namespace toprope::kernel_types;
 
-// The compiler's own min and max. Their empty packs make any function of the user's a better match.
+// The compiler's own scalar functions. Their empty packs make any function of the user's a better match.
 namespace toprope::builtins {
 template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }
 template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> max(A a, B b, None...) { return a < b ? b : a; }
+template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> sqrt(T value, None...) { return sqrtf(value); }
+template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> abs(T value, None...) { return fabsf(value); }
 }  // namespace toprope::builtins
 using namespace toprope::builtins;
 

@@ -9,7 +9,8 @@ extern "C" {
 extern char _Py_NoneStruct;
 int PyGILState_Ensure();
 void PyGILState_Release(int), Py_IncRef(void*), Py_DecRef(void*), PyEval_RestoreThread(void*), PyErr_Clear();
-void *PyEval_SaveThread(), *PyErr_Occurred(), *PyBool_FromLong(long), *PyFloat_FromDouble(double), *PyList_New(ptrdiff_t);
+void *PyGILState_GetThisThreadState(), *PyEval_SaveThread();
+void *PyErr_Occurred(), *PyBool_FromLong(long), *PyFloat_FromDouble(double), *PyList_New(ptrdiff_t);
 void *PyLong_FromLongLong(long long), *PyLong_FromUnsignedLongLong(unsigned long long), *PyTuple_New(ptrdiff_t);
 void *PyUnicode_DecodeUTF8(const char*, ptrdiff_t, const char*), *PyObject_CallObject(void*, void*);
 void *PyObject_GetAttrString(void*, const char*), *PyObject_GetItem(void*, void*);
@@ -27,10 +28,18 @@ namespace toprope {
 static void* bridge;                      // the module bridge.py
 static thread_local std::jmp_buf* entry;  // the innermost call from Python
 
+// Python would otherwise forget a thread of the program's own, and its thread-local values, after each call.
+struct Visit {
+    int state = PyGILState_Ensure();
+    void* thread = PyEval_SaveThread();
+    ~Visit() { PyEval_RestoreThread(thread), PyGILState_Release(state); }
+};
+
 struct Python {
     // Runs `step` under the interpreter's lock, and leaves for the innermost entry if it raised.
     template <typename Step> static auto run(Step step)
     {
+        if (!PyGILState_GetThisThreadState()) static thread_local Visit visit;
         int state = PyGILState_Ensure();
         std::jmp_buf* outer = std::exchange(entry, nullptr);  // no jump may cross Python's frames
         auto result = step();

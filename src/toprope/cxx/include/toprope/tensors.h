@@ -39,6 +39,7 @@ template <typename T> using PrimT = typename Primitive<T>::type;
 namespace toprope {
 
 template <typename T> constexpr int64_t element_bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
+template <typename T, AscendC::TPosition position> inline constexpr int dtype_code<AscendC::TensorTrait<T, position>> = dtype_code<T>;
 // A type that no instruction knows can still be copied, as an unsigned integer of its size.
 template <typename T> constexpr int element_code = dtype_code<T> >= 0 ? dtype_code<T>
     : sizeof(T) == 8 ? dtype_code<uint64_t> : sizeof(T) == 4 ? dtype_code<uint32_t> : sizeof(T) == 2 ? dtype_code<uint16_t> : dtype_code<uint8_t>;
