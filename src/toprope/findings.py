@@ -12,7 +12,7 @@ CODES = frozenset(  # docs/findings.md explains each
     out-of-bounds overread declared-size read-only unset-tensor capacity misaligned dropped-tail operand-overlap
     uninitialized unwritten-output use-after-free leak queue-misuse bad-argument state-left-set tiling-mismatch
     assertion trap integer-overflow divide-by-zero crash host-access
-    aclnn-arguments aclnn-sequence aclnn-workspace stream-race aicpu-failure
+    aclnn-arguments aclnn-sequence aclnn-workspace stream-race aicpu-failure mismatch timeout
     """.split()  # noqa: SIM905
 )
 

@@ -104,6 +104,11 @@ def missing_order(earlier: Pipe, later: Pipe, *, auto_sync: bool) -> str:
     return f"put {flags} between them"
 
 
+def race_severity(earlier: Pipe, writes: bool) -> Severity:
+    """The manual asks for a flag after a scalar read too, but one whose value is in use is over by then."""
+    return "warning" if earlier is Pipe.S and not writes else "error"
+
+
 def undefined_origin(shade: int) -> tuple[list[Site], str]:
     """Where undefined bytes of this shade come from, and the likely fix."""
     note, fix = {
@@ -149,7 +154,8 @@ def _race(case: Case, earlier: int, later: int, start: int, end: int) -> Finding
         case.here(f"pipe {pipes[1].name} {verbs[second_writes]} them"),
         *case.owner(start, "their buffer"),
     ]
-    return _finding("race", message, lines, missing_order(*pipes, auto_sync=case.launch.auto_sync))
+    fix = missing_order(*pipes, auto_sync=case.launch.auto_sync)
+    return _finding("race", message, lines, fix, race_severity(pipes[0], bool(first_writes)))
 
 
 @_describes(FaultKind.LOCAL_BOUNDS)
@@ -395,24 +401,23 @@ def _no_event_id(case: Case, flag: int) -> Finding:
 def _deadlock(case: Case) -> Finding:
     case.stop()
     core = case.launch.core
-    waits = [
-        (number, core.flags[number].site)
-        for number in range(PIPES * PIPES * EVENT_IDS)
-        if core.flags[number].pending < 0
-    ]
+    flags = [(number, core.flags[number]) for number in range(PIPES * PIPES * EVENT_IDS)]
+    short = [(number, flag.starved_at or flag.site) for number, flag in flags if flag.pending < 0]
+    waits = short if core.early_flag else [(number, flag.starved_at) for number, flag in flags if flag.starved_at]
     lines = [
         site_at(site, f"core {core.block}, pipe {Pipe(number // EVENT_IDS % PIPES).name} waits for {_flag(number)}")
         for number, site in waits
     ]
     if case.fault.site and case.fault.site not in dict(waits).values():
         lines.append(case.here("the scalar pipe then waits for that pipe"))
-    message = f"a pipe waits for {_flag(waits[0][0])}, which is never set"
+    cause = "is set less often than it is awaited" if core.early_flag else "nothing can set by then"
+    message = f"a pipe waits for {_flag(waits[0][0])}, which {cause}"
     return _finding("deadlock", message, lines, "set the flag before the wait, with the same event and id")
 
 
 @_describes(FaultKind.EARLY_WAIT)
 def _early_wait(case: Case, flag: int) -> Finding:
-    lines = "\n".join(map(str, [*case.there("the wait"), case.here("the set")]))
+    lines = "\n".join(map(str, [site_at(case.launch.core.flags[flag].starved_at, "the wait"), case.here("the set")]))
     raise UnsupportedError(
         f"a wait for {_flag(flag)} that is issued before its set is legal, but not modelled\n{lines}"
     )

@@ -10,7 +10,7 @@ from toprope.chips import Pipe
 from toprope.engine import intervals, scalar_cache
 from toprope.engine.core.gm_races import Clash, Search, search_races
 from toprope.engine.core.state import LINE_BYTES, Flush, GmAccess, GmUse
-from toprope.engine.diagnosis import missing_order
+from toprope.engine.diagnosis import missing_order, race_severity
 from toprope.engine.machine import LIBRARY, machine, rows
 from toprope.engine.sites import site_at, site_in
 from toprope.findings import Finding, Site
@@ -118,7 +118,8 @@ def _describe(launch: "Launch", race: _Race) -> Finding:
     place, lines = launch.regions.describe(later["region"], race.start, race.end), (_line(earlier), _line(later))
     if earlier["block"] == later["block"]:
         fix = missing_order(Pipe(earlier["pipe"]), Pipe(later["pipe"]), auto_sync=launch.auto_sync)
-        return Finding("race", "error", f"nothing orders two accesses to {place}", lines, fix, count=race.times)
+        severity = race_severity(Pipe(earlier["pipe"]), earlier["use"] != GmUse.READ)
+        return Finding("race", severity, f"nothing orders two accesses to {place}", lines, fix, count=race.times)
     message = f"cores {earlier['block']} and {later['block']} both use {place}, and nothing orders them"
     fix = "put SyncAll between them"
     if GmUse.READ not in (earlier["use"], later["use"]):

@@ -30,12 +30,12 @@ def stretch(accesses: NDArray[Any], flushes: NDArray[Any], skews: Words) -> NDAr
     fill, writes = pieces[firsts][stay], pieces["use"] == GmUse.WRITE
     dirty = np.logical_or.reduceat(writes, firsts)[stay]
 
-    pieces["outlook"], pieces["automatic"] = fill["outlook"], 0
-    pieces["done"] = np.where(fill["automatic"][:, None], fill["stamp"][:, None], fill["done"])
     pieces["stamp"] = np.where(dirty, flushed & -TICK | pieces["stamp"] % TICK, pieces["stamp"])
     stores = np.flatnonzero(writes)
     stores = stores[np.unique(stay[stores], return_index=True)[1]]
     whole = pieces[stores]
+    whole["outlook"], whole["done"] = fill["outlook"][stores], fill["done"][stores]
+    pieces["outlook"][~writes], pieces["done"][~writes] = fill["outlook"][~writes], fill["done"][~writes]
     whole["start"], whole["size"], whole["use"], whole["cached"] = line[stores], LINE_BYTES, GmUse.READ, WRITE_BACK
 
     others = np.flatnonzero(accesses["cached"] == 0)
@@ -53,6 +53,8 @@ def _by_line(accesses: NDArray[Any], skews: Words) -> tuple[NDArray[Any], Words,
     width = np.full(len(cached), LINE_BYTES)
     owner, line, line_end = intervals.expand(first, width, -((first - end) // LINE_BYTES), width)
     pieces = accesses[cached[owner]]
+    automatic = pieces["automatic"] != 0  # which orders only what was issued before it
+    pieces["done"][automatic], pieces["automatic"] = pieces["stamp"][automatic, None], 0
     pieces["start"] = np.maximum(start[owner], line)
     pieces["size"] = np.minimum(end[owner], line_end) - pieces["start"]
     return pieces, cached[owner], line

@@ -46,7 +46,7 @@ def send(m: Machine, source: int, target: int, token: Clock) -> None:
 @native
 def check_scalar_pipe(m: Machine) -> None:
     """A stalled scalar pipe issues nothing more, so the flag that it depends on is never set."""
-    if m.core[0].clocks[Pipe.S].stalled:
+    if m.core[0].clocks[Pipe.S].stalled and not m.core[0].early_flag:
         fault(m, FaultKind.DEADLOCK, 0, 0, 0, 0, 0, 0)
 
 

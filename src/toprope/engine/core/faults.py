@@ -37,7 +37,7 @@ class FaultKind(IntEnum):
     FLAG_LEFT_SET = 25  # flag
     NO_EVENT_ID = 26  # flag
     DEADLOCK = 27
-    EARLY_WAIT = 28  # the wait; flag
+    EARLY_WAIT = 28  # flag
     STATE_LEFT_SET = 29  # Register
     OVERLAP = 30  # the source's number; start and end of the destination, then of the source
 

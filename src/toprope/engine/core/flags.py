@@ -16,15 +16,13 @@ def _flag_number(event: Event) -> int:
 @native
 def set_flag(m: Machine, event: Event) -> None:
     in_range(m, Parameter.EVENT_ID, event.id, 0, EVENT_IDS - 1)
-    number = _flag_number(event)
-    flag = m.core[0].flags[number]
+    core, number = m.core[0], _flag_number(event)
+    flag = core.flags[number]
     send(m, event.source, event.target, flag.token)
-    if flag.pending < 0:
-        # A set that depends on its own wait never fires; the core's end reports that as a deadlock.
-        if not flag.token.stalled:
-            fault(m, FaultKind.EARLY_WAIT, flag.site, number, 0, 0, 0, 0)
-        return
-    if flag.pending:
+    if flag.pending < 0 and not flag.token.stalled and not core.early_flag:
+        # The wait came first, yet this set does not depend on it. From here on, sets and waits are only counted.
+        core.early_flag, core.early_site = number, m.site
+    if flag.pending > 0 and not core.starved:
         fault(m, FaultKind.FLAG_SET_TWICE, flag.site, number, 0, 0, 0, 0)
     flag.pending += 1
     flag.site = m.site
@@ -34,13 +32,14 @@ def set_flag(m: Machine, event: Event) -> None:
 def wait_flag(m: Machine, event: Event) -> None:
     core = m.core[0]
     flag = core.flags[_flag_number(event)]
-    if flag.pending > 0:
-        flag.pending -= 1
+    flag.pending -= 1
+    if flag.pending >= 0:
         receive(m, event.source, event.target, flag.token)
-    elif not core.clocks[event.target].stalled:
-        flag.pending, flag.site = -1, m.site
-        core.clocks[event.target].stalled = core.unchecked = m.damaged = 1
-        check_scalar_pipe(m)
+        return
+    if not flag.starved_at and (core.early_flag != 0 or not core.clocks[event.target].stalled):
+        flag.starved_at = m.site
+    core.clocks[event.target].stalled = core.starved = core.unchecked = m.damaged = 1
+    check_scalar_pipe(m)
 
 
 @native

@@ -75,11 +75,13 @@ def start_block(m: Machine, block: int, auto_sync: int) -> int:
 def finish_block(m: Machine) -> int:
     """Report what the block leaves behind, each at the line that caused it."""
     core = m.core[0]
-    for pipe in range(PIPES):
-        if core.clocks[pipe].stalled:
-            m.site = 0
-            fault(m, FaultKind.DEADLOCK, 0, 0, 0, 0, 0, 0)
-            return 0
+    if core.starved:
+        hangs = not core.early_flag
+        for number in range(PIPES * PIPES * EVENT_IDS):
+            hangs |= core.flags[number].pending < 0
+        m.site = 0 if hangs else core.early_site
+        fault(m, FaultKind.DEADLOCK if hangs else FaultKind.EARLY_WAIT, 0, core.early_flag, 0, 0, 0, 0)
+        return 0
     for number in range(PIPES * PIPES * EVENT_IDS):
         if core.flags[number].pending:
             m.site = core.flags[number].site

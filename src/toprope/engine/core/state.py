@@ -325,8 +325,9 @@ class Pool(Struct):
 
 
 class Flag(Struct):
-    pending: int  # sets not yet waited for; -1 if a wait came first
+    pending: int  # sets not yet waited for; negative if waits came first
     site: int
+    starved_at: int  # the site of the first wait that found it down
     token: Clock
 
 
@@ -348,6 +349,9 @@ class Core(Struct):
     known: Pointer[int]  # that outlook, by block and pipe; null at first
     epoch: int  # counts synchronisations
     watch: Watch
+    starved: int  # a wait has found its flag down
+    early_flag: int  # the first such flag that was set after all, and where
+    early_site: int
     clocks: Annotated[Pointer[Clock], PIPES]
     latest: Annotated[Pointer[int], 2 * PIPES]
     registers: Annotated[Pointer[int], len(Register)]

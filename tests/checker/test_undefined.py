@@ -1,0 +1,99 @@
+"""Undefined bytes are followed, and reported only where they matter."""
+
+import numpy as np
+import pytest
+from checker.kit import codes, exact, filled, hand, local, run, settle
+
+import toprope
+from toprope import asc
+
+
+def test_a_sum_over_padding_names_the_copy_that_padded():
+    def body(x, y):
+        asc.data_copy_pad(tile := local(), x, exact(5), asc.DataCopyPadParams())
+        hand("MTE2_V")
+        asc.whole_reduce_sum(tile, tile, 8, 1, 1, 1, 8)
+        hand("V_MTE3")
+        asc.data_copy_pad(y, tile, exact(1))
+
+    (finding,) = run(body)
+    assert (finding.code, finding.severity) == ("uninitialized", "error")
+    assert [site.source.partition("(")[2][:2] for site in finding.sites] == ["y,", "ti"]
+
+
+def test_scalar_code_may_not_read_them():
+    assert codes(lambda x, y: local().get_value(0)) == ["uninitialized"]
+    assert codes(lambda y: y.get_value(0), toprope.empty(8)) == ["uninitialized"]
+
+
+def partly_defined(defined):
+    asc.duplicate(tile := local(64), 1, defined)
+    settle()
+    return tile
+
+
+@pytest.mark.parametrize(
+    ("defined", "on_host", "on_device"),
+    [(64, [], []), (57, ["uninitialized?"], []), (56, ["uninitialized"], ["uninitialized"])],
+)
+def test_only_the_end_of_a_last_block_can_be_padding(defined, on_host, on_device):
+    def body(y):
+        asc.data_copy(y, partly_defined(defined), 64)
+
+    assert codes(body, np.zeros(64, np.float32)) == on_host
+    assert codes(body, toprope.empty(64)) == on_device
+
+
+def test_garbage_that_is_overwritten_is_no_fault():
+    def body(x, y):
+        asc.data_copy(y, partly_defined(8), 64)
+        settle()
+        asc.data_copy(y[8:], filled(), 56)
+
+    assert run(body) == []
+
+
+@pytest.mark.parametrize(("used", "expected"), [(8, []), (24, ["uninitialized"])])
+def test_an_argument_that_is_read_back_is_a_workspace(used, expected):
+    def body(stage, y):
+        asc.data_copy(stage, partly_defined(8), 64)
+        settle()
+        asc.data_copy(tile := local(64, 256), stage, 64)
+        settle()
+        asc.data_copy(y, tile, used)
+
+    assert codes(body) == expected
+
+
+@pytest.mark.parametrize(("used", "expected"), [(8, []), (24, ["uninitialized"])])
+def test_a_workspace_keeps_them_for_the_next_launch(used, expected):
+    @asc.jit
+    def first(workspace):
+        (stage := asc.GlobalTensor()).set_global_buffer(workspace)
+        asc.data_copy(stage, partly_defined(8), 64)
+
+    def second(stage, y):
+        asc.data_copy(tile := local(), stage, 64)
+        settle()
+        asc.data_copy(y, tile, used)
+
+    first[1](memory := toprope.empty(64))
+    assert codes(second, memory, np.zeros(64, np.float32)) == expected
+
+
+@pytest.mark.parametrize("is_atomic", [False, True])
+def test_accumulating_into_memory_that_was_never_cleared(is_atomic):
+    def body(y):
+        for _ in range(2):
+            if is_atomic:
+                asc.set_atomic_add(asc.float32)
+                asc.data_copy(y, filled(), 64)
+                asc.set_atomic_none()
+            else:
+                asc.data_copy(tile := local(), y, 64)
+                settle()
+                asc.data_copy(y, tile, 64)
+            settle()
+
+    assert codes(body, toprope.empty(64)) == ["uninitialized"]
+    assert codes(body, toprope.to_device(np.zeros(64, np.float32))) == []
