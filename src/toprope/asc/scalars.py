@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from toprope.dtypes import DTYPES, DType, float32, float64, int32, int64
+from toprope.dtypes import DTYPES, DType, float16, float32, float64, int32, int64
 from toprope.engine.launch import active_launch
 
-_SINGLE, _WORD = struct.Struct("f"), struct.Struct("I")
+_HALF, _SINGLE, _WORD = map(struct.Struct, "efI")
 
 
 def _quotient(left: int, right: int) -> int:
@@ -155,11 +155,12 @@ def run_time(value: Any) -> Any:
 
 def bits_of(value: Any, dtype: DType) -> int:
     """The bits of a number after it is converted to `dtype`."""
-    if dtype is float32:
-        return int(_WORD.unpack(_SINGLE.pack(ctypes.c_float(value).value))[0])
-    if dtype.is_float():
-        return int.from_bytes(_rounded(value, dtype).tobytes(), "little")
-    return int(value)
+    if dtype is float32 or dtype is float16:
+        try:
+            return int.from_bytes((_SINGLE if dtype is float32 else _HALF).pack(value), "little")
+        except OverflowError:  # it rounds to infinity
+            pass
+    return int.from_bytes(_rounded(value, dtype).tobytes(), "little") if dtype.is_float() else int(value)
 
 
 def from_bits(bits: int, dtype: DType) -> Any:

@@ -49,6 +49,7 @@ ADDRESS = address_of(machine)
 _spare_shadow = zeroed_pages(MEMORY_BYTES)
 machine.spare_shadow = _spare_shadow.ctypes.data
 machine.none, machine.tuple_type, machine.type_word = id(None), id(tuple), object.__basicsize__ // 8 - 1
+machine.items_word = tuple.__basicsize__ // 8
 for _dtype in DTYPES:
     machine.dtype_bits[_dtype.code] = _dtype.bits
 

@@ -191,6 +191,17 @@ def _copy_bytes(_: Any, destination: Any, source: Any, size: Any) -> Any:
     return types.none(types.int64, types.int64, types.int64), emit
 
 
+def _transfer(_: Any, destination: Any, source: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, of = (builder.inttoptr(address, ir.VectorType(I64, 16).as_pointer()) for address in arguments[:2])
+        chunks, rest = builder.lshr(arguments[2], I64(7)), builder.and_(arguments[2], I64(127))
+        with cgutils.for_range(builder, chunks) as loop:
+            builder.store(builder.load(builder.gep(of, [loop.index]), align=1), builder.gep(to, [loop.index]), align=1)
+        cgutils.raw_memcpy(builder, builder.gep(to, [chunks]), builder.gep(of, [chunks]), rest, 1)
+
+    return types.none(types.int64, types.int64, types.int64), emit
+
+
 def _fill_bytes(_: Any, destination: Any, value: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         cgutils.memset(builder, _pointer(builder, arguments[0]), arguments[2], builder.trunc(arguments[1], I8))
@@ -229,7 +240,7 @@ def _replace_byte(_: Any, address: Any, size: Any, old: Any, new: Any) -> Any:
 
 
 _TYPERS: list[Any] = [_at, _array_at, _words_at, _bytes_at, _address_of, _size_of, _call]
-_TYPERS += [_copy_bytes, _fill_bytes, _fetch_add, _highest_byte, _replace_byte]
+_TYPERS += [_copy_bytes, _transfer, _fill_bytes, _fetch_add, _highest_byte, _replace_byte]
 _PRIMITIVES = {getattr(language, typer.__name__[1:]): intrinsic(typer) for typer in _TYPERS}
 
 

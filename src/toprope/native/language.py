@@ -117,6 +117,11 @@ def copy_bytes(destination: int, source: int, size: int) -> None:
     ctypes.memmove(destination, source, size)
 
 
+def transfer(destination: int, source: int, size: int) -> None:
+    """Copy between ranges that do not overlap. The C library's `rep movsb` is slow on some CPUs for unaligned tiles."""
+    ctypes.memmove(destination, source, size)
+
+
 def fill_bytes(destination: int, value: int, size: int) -> None:
     ctypes.memset(destination, value, size)
 

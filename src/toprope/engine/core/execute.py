@@ -3,7 +3,7 @@
 from toprope.chips import BLOCK_BYTES
 from toprope.engine.core.state import Bench, Code, Fill, Operand, Step, StepKind
 from toprope.engine.memory import POISON
-from toprope.native.language import address_of, at, bytes_at, call, copy_bytes, fill_bytes, native, words_at
+from toprope.native.language import address_of, at, bytes_at, call, copy_bytes, fill_bytes, native, transfer, words_at
 
 
 @native
@@ -94,7 +94,7 @@ def _load(bench: Bench, step: Step, address: int) -> None:
         if end - first != step.count:
             fill_bytes(target, POISON, step.count)
         if end > first:
-            copy_bytes(target + first - source, first, end - first)
+            transfer(target + first - source, first, end - first)
         if step.left | step.right:
             pattern = words_at(target)[0] if step.fill == Fill.FIRST_ELEMENT else step.scalar
             _pad(step, target - step.left, step.left, pattern)
@@ -112,7 +112,7 @@ def _store(bench: Bench, step: Step, address: int) -> None:
             bench.arguments[0], bench.arguments[1] = 8 * first, 8 * source
             call(atomic.body, address_of(bench.arguments), 8 * (end - first) // atomic.bits[0])
         elif end > first:
-            copy_bytes(first, source, end - first)
+            transfer(first, source, end - first)
 
 
 @native

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from toprope.engine.core.execute import execute
 from toprope.engine.core.state import Bench, Step, StepKind
-from toprope.native.language import Pointer, Struct, address_of, copy_bytes, native, size_of
+from toprope.native.language import Pointer, Struct, address_of, copy_bytes, native, size_of, transfer
 
 MAX_PENDING = 8
 
@@ -39,7 +39,7 @@ def _settle(desk: Desk, start: int, end: int, overwritten: bool) -> None:
         load = desk.pending[index]
         if load.start < end and start < load.end:
             if not (overwritten and start <= load.start and load.end <= end):
-                copy_bytes(desk.bench.ub + load.start, load.source, load.end - load.start)
+                transfer(desk.bench.ub + load.start, load.source, load.end - load.start)
             desk.pending_count -= 1
             desk.pending[index] = desk.pending[desk.pending_count]
 

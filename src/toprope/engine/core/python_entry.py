@@ -31,13 +31,9 @@ def PyLong_FromLongLong(value: int) -> int: raise NotImplementedError
 @extern
 def PyObject_CallNoArgs(function: int) -> int: raise NotImplementedError
 @extern
-def PyTuple_GetItem(items: int, index: int) -> int: raise NotImplementedError
-@extern
 def PyTuple_New(size: int) -> int: raise NotImplementedError
 @extern
 def PyTuple_SetItem(items: int, index: int, value: int) -> CInt: raise NotImplementedError
-@extern
-def PyTuple_Size(items: int) -> int: raise NotImplementedError
 # fmt: on
 
 
@@ -62,11 +58,11 @@ def _pack(m: Machine, arguments: Pointer[int], count: int) -> bool:
     """Flatten integers and tuples of integers into the record."""
     length = suspect = 0
     for index in range(count):
-        is_tuple = words_at(arguments[index])[m.type_word] == m.tuple_type
-        for item in range(PyTuple_Size(arguments[index]) if is_tuple else 1):
-            word = PyLong_AsUnsignedLongLongMask(
-                PyTuple_GetItem(arguments[index], item) if is_tuple else arguments[index]
-            )
+        argument, items, item_count = words_at(arguments[index]), address_of(arguments) + 8 * index, 1
+        if argument[m.type_word] == m.tuple_type:
+            items, item_count = arguments[index] + 8 * m.items_word, argument[m.type_word + 1]
+        for item in range(item_count):
+            word = PyLong_AsUnsignedLongLongMask(words_at(items)[item])
             m.record[length & MAX_RECORD_WORDS - 1] = word
             length += 1
             suspect |= word == -1

@@ -381,7 +381,8 @@ class Machine(Struct):
     service: int
     none: int  # these two are Python objects, for the Python front end
     tuple_type: int
-    type_word: int  # which word of a Python object is its type
+    type_word: int  # which word of a Python object is its type; a tuple's length is the next
+    items_word: int  # where a tuple's items begin
     memo: Map  # what `service` has answered
     dtype_bits: Annotated[Pointer[int], 64]
     now: int

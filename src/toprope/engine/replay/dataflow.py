@@ -13,7 +13,7 @@ from toprope.engine.codes import VARIANTS
 from toprope.engine.core.state import StepKind
 from toprope.isa.instruction import Trait, Variant
 
-MAX_PIECES = 60_000  # beyond this, following a block costs more than fusing saves
+MAX_PIECES = 200_000  # values that one block may be cut into
 
 
 class Unfusable(Exception):

@@ -20,6 +20,7 @@ from toprope.engine.replay.dataflow import Arithmetic, Copy, Load, Store, Unfusa
 from toprope.engine.replay.formulas import Formula, Loop, body_of, lane_type
 
 MAX_FORMULAS = 16  # each costs a compilation
+MIN_PIECES, PIECES_PER_ENTRY = 2000, 2  # more bursts and repeats cost more to follow than the launch did to check
 TASK_BYTES = 1 << 20
 CACHED_BYTES = 64 << 20  # a launch that moves more finds nothing in the host's caches the next time
 _OFFSET = (1 << REGION_SHIFT) - 1
@@ -78,6 +79,9 @@ def _batches(log: Log) -> list[Batch]:
     programs = defaultdict(list)  # most blocks issue the same steps, at other addresses
     for turn in log.turns:
         programs[step_numbers[turn.first : turn.end].tobytes()].append(turn.first)
+    pieces = sum(log.steps["repeats"][np.frombuffer(program, np.int64)].sum() for program in programs)
+    if pieces > MIN_PIECES + PIECES_PER_ENTRY * len(log.entries):
+        raise Unfusable
     parts = defaultdict(list)
     for program, firsts in programs.items():
         loops = defaultdict(list)
