@@ -25,7 +25,6 @@ GUESSES = {
     "scalar_access_cycles": 10,
     "vector_start_cycles": 25,
     "copy_start_cycles": 16,
-    "requests_in_flight": 64,
     "l2_bytes_per_cycle": 60,
     "hbm_latency_ns": 250,
     "hbm_queue_ns": 100,

@@ -33,7 +33,7 @@ def _constant(value: float, basis: Literal["documented", "fitted", "assumed"], m
 
 @dataclass(frozen=True)
 class Timing:
-    """The constants of the timing model. `benchmarks/timing_accuracy.py --fit` finds the fitted ones."""
+    """The constants of the timing model. `benchmarks/timing/accuracy.py --fit` finds the fitted ones."""
 
     task_ns: float = _constant(600, "assumed", "starting a task and noting its end")
     dispatch_ns: float = _constant(50, "assumed", "from the start of one core to the next")
@@ -44,16 +44,17 @@ class Timing:
     cross_core_ns: float = _constant(500, "assumed", "the same between cores")
     scalar_access_cycles: float = _constant(11.3, "fitted", "a scalar load or store, with the arithmetic around it")
     vector_start_cycles: float = _constant(22, "fitted", "filling the vector pipeline, for each instruction")
-    copy_start_cycles: float = _constant(20, "fitted", "the least time between two copies of one pipe")
-    requests_in_flight: float = _constant(48, "fitted", "requests of up to 512 bytes that a copy pipe keeps open")
+    copy_start_cycles: float = _constant(21, "fitted", "the least time between two copies of one pipe")
+    requests_in_flight: float = _constant(64, "assumed", "requests of up to 512 bytes that a copy pipe keeps open")
     load_bytes_per_cycle: float = _constant(110, "documented", "from L2 to one core")
     store_bytes_per_cycle: float = _constant(86, "documented", "from one core to L2")
     l2_latency_ns: float = _constant(120, "documented", "a request that L2 serves")
-    l2_bytes_per_cycle: float = _constant(68, "fitted", "of L2 as a whole, for each vector core that the chip has")
-    hbm_latency_ns: float = _constant(230, "fitted", "a request that idle HBM serves")
-    hbm_bytes_per_ns: float = _constant(1800, "documented", "HBM's peak with 64 GiB; half is assumed with 32 GiB")
-    hbm_queue_ns: float = _constant(100, "fitted", "the wait that a request has on top when HBM is half busy")
-    hbm_write_cost: float = _constant(1.5, "fitted", "HBM's time for a byte written, against a byte read")
+    l2_bytes_per_cycle: float = _constant(50.4, "fitted", "of L2 as a whole, for each vector core that the chip has")
+    hbm_latency_ns: float = _constant(240, "fitted", "a request that idle HBM serves")
+    hbm_bytes_per_ns: float = _constant(1800, "documented", "HBM's peak on a chip with 64 GiB")
+    small_hbm_share: float = _constant(0.655, "documented", "the share of that on a chip with 32 GiB")
+    hbm_queue_ns: float = _constant(210, "fitted", "the wait that a request has on top when HBM is half busy")
+    hbm_write_cost: float = _constant(1.67, "fitted", "HBM's time for a byte written, against a byte read")
     same_line_cost: float = _constant(2, "assumed", "the same for a line that another core is using")
 
 
@@ -73,8 +74,7 @@ class Chip:
 
     @property
     def hbm_bytes_per_ns(self) -> float:
-        """Capacity and bandwidth both come in stacks."""
-        return self.timing.hbm_bytes_per_ns * self.hbm_bytes / (64 * GIB)
+        return self.timing.hbm_bytes_per_ns * (1 if self.hbm_bytes >= 64 * GIB else self.timing.small_hbm_share)
 
     @property
     def family(self) -> str:

@@ -83,6 +83,8 @@ def _run_pipe(t: Timer, core: Core, lane: Lane) -> bool:
             break
         if step.kind < StepKind.SET:
             lane.free = start + t.prices[number].time
+            if t.prices[number].conflict_time:
+                core.conflict_time, core.conflict_end = core.conflict_time + t.prices[number].conflict_time, lane.free
             _complete(t, core, lane, lane.head, start, lane.free)
         elif not _synchronise(t, core, lane, lane.head, step, start):
             break
@@ -205,6 +207,9 @@ def _finish_copy(t: Timer, number: int) -> None:
     if lane.l2_work:
         t.l2_free = max(t.l2_free, t.now) + lane.l2_work
         end = max(t.now + lane.l2_time, t.l2_free)
+    if core.conflict_end > lane.started:  # banks that vector instructions are queueing for keep a copy waiting too
+        end += min(core.conflict_time - lane.conflicts_seen, t.prices[t.entries[lane.head].step].time)
+    lane.conflicts_seen = core.conflict_time
     lane.free = max(end, lane.started + t.costs.copy_start)
     _complete(t, core, lane, lane.head, lane.started, lane.free + lane.latency)
     lane.head, lane.pending, lane.copying = t.events[lane.head].next, lane.pending - 1, 0

@@ -50,7 +50,7 @@ def _bank_cycles(t: Timer, step: Step, repeats: int) -> int:
     for repeat in range(samples):
         fill_bytes(address_of(t.group_use), 0, 16 * BANK_GROUPS)
         read, written_before, written = 0, written, 0
-        for index in range(step.arity):
+        for index in range(step.arity if step.kind == StepKind.LANEWISE else 2):
             operand = step.operands[index]
             blocks = -(-lanes * operand.bits // (8 * BLOCK_BYTES)) if operand.bits > 1 else 0
             if index and (operand.repeat_stride or not repeat) and not _is_read_already(step, index):
@@ -78,6 +78,7 @@ def price_steps(t: Timer) -> None:
         step, price = t.steps[index], t.prices[index]
         if step.kind == StepKind.LOAD or step.kind == StepKind.STORE:
             price.size = step.count * step.repeats
+            price.time = ONE * price.size // REPEAT_BYTES
         elif step.kind == StepKind.SCALAR_READ or step.kind == StepKind.SCALAR_WRITE:
             price.size = step.count
         elif step.pipe == Pipe.V and step.kind <= StepKind.MOVE:

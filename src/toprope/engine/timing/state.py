@@ -59,7 +59,7 @@ class Price(Struct):
     """What a step costs each time, where that does not depend on the moment."""
 
     tally: int
-    time: int
+    time: int  # of a copy, the time that it needs of UB's banks
     size: int
     conflict_time: int
 
@@ -106,6 +106,7 @@ class Lane(Struct):
     l2_time: int  # the copy's own time for the part that L2 serves
     l2_work: int  # and L2's time for it
     latency: int
+    conflicts_seen: int  # the core's `conflict_time` when the last copy ended
 
 
 class Core(Struct):
@@ -113,6 +114,8 @@ class Core(Struct):
     end_turn: int
     running: int  # the turn's block has started
     arrived: int  # at the barrier that is its next entry
+    conflict_time: int  # of its vector instructions so far
+    conflict_end: int  # of the latest that had a conflict
     lanes: Annotated[Pointer[Lane], PIPES]
     cached: Annotated[Pointer[int], SCALAR_CACHE_LINES]
 

@@ -1,4 +1,4 @@
-"""trace.json, in the Trace Event format that Perfetto and chrome://tracing open. A core is a process, a pipe a thread."""
+"""trace.json, in the Trace Event format that Perfetto opens. A core is a process, and a pipe a thread."""
 
 import json
 from collections.abc import Iterator, Sequence

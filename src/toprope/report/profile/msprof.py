@@ -26,7 +26,7 @@ _TASK_COLUMNS = (
     "Device_id,Model ID,Task ID,Stream ID,Op Name,OP Type,OP State,Task Type,Task Start Time(us),Task Duration(us),"
     "Task Wait Time(us),Block Num,Mix Block Num,HF32 Eligible,Input Shapes,Input Data Types,Input Formats,"
     "Output Shapes,Output Data Types,Output Formats,Context ID"
-).split(",")  # fmt: skip
+)
 _BLOCK_CUBE_COLUMNS = ["aic_time(us)", "aic_total_cycles"]
 _BLOCK_CUBE_COLUMNS += _timed("aic_cube", "aic_scalar", "aic_mte1", "aic_mte2", "aic_mte3", "aic_fixpipe")
 _BLOCK_CUBE_COLUMNS += ["aic_icache_miss_rate"]
@@ -35,7 +35,7 @@ _NO_MODEL = 4294967295
 
 def op_summary(tasks: Sequence[Task]) -> Iterator[str]:
     """A row for each launch. Times are means over the cores, and cycles are sums."""
-    yield _csv([[*_TASK_COLUMNS, *_CUBE_COLUMNS, *_VECTOR_COLUMNS, "cube_utilization(%)", "Source"]])
+    yield _csv([[*_TASK_COLUMNS.split(","), *_CUBE_COLUMNS, *_VECTOR_COLUMNS, "cube_utilization(%)", "Source"]])
     yield _csv(map(_task_row, tasks))
 
 
@@ -43,13 +43,14 @@ def pipe_utilization(tasks: Sequence[Task]) -> Iterator[str]:
     """A row for each block of each launch."""
     yield _csv([["block_id", "sub_block_id", *_BLOCK_CUBE_COLUMNS, *_VECTOR_COLUMNS, "Task ID", "Op Name", "Source"]])
     for task in tasks:
-        profile, tail = task.profile, (task.number, _as_text(task.kernel), _ESTIMATE)
-        blocks = enumerate(zip(profile.block_times_us.tolist(), profile.block_busy_us.tolist(), strict=True))
-        yield _csv(
-            (block, "vector0", *["NA"] * len(_BLOCK_CUBE_COLUMNS))
-            + (*_vector_figures(time, round(time * profile.chip.clock_mhz), busy), "NA", *tail)
-            for block, (time, busy) in blocks
-        )
+        yield _csv(_block_rows(task))
+
+
+def _block_rows(task: Task) -> Iterator[list[Any]]:
+    profile, no_cube = task.profile, ["NA"] * len(_BLOCK_CUBE_COLUMNS)
+    for block, (time, busy) in enumerate(zip(profile.block_times_us.tolist(), profile.block_busy_us.tolist(), strict=True)):
+        figures = _vector_figures(time, round(time * profile.chip.clock_mhz), busy)
+        yield [block, "vector0", *no_cube, *figures, "NA", task.number, _as_text(task.kernel), _ESTIMATE]
 
 
 def _task_row(task: Task) -> list[Any]:
@@ -63,7 +64,7 @@ def _task_row(task: Task) -> list[Any]:
 
 
 def _tensors(arguments: Sequence[Argument], *roles: Role) -> list[str]:
-    """A kernel sees flat memory, so a shape is a number of elements. A direct launch does not tell inputs from outputs."""
+    """A kernel sees flat memory, so a shape is a number of elements. A direct launch gives its tensors no roles."""
     chosen = [argument for argument in arguments if argument.role in roles]
     shapes = ";".join(str(argument.elements) for argument in chosen)
     types = ";".join(DT_NAMES[as_dtype(argument.dtype)].removeprefix("DT_") for argument in chosen)
