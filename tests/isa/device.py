@@ -100,3 +100,42 @@ def places(bits, lanes, repeats, block_stride, repeat_stride):
     per_block = 256 // bits
     block, inside = np.divmod(np.arange(lanes), per_block)
     return (np.arange(repeats)[:, None] * repeat_stride + block * block_stride) * per_block + inside
+
+
+def random_form(rng, widths):
+    """A way to end a call on tensors of these widths in bits, and the indices that it works on in each tensor."""
+    lanes, count = 2048 // max(16, *widths), int(rng.choice([0, 1, *rng.integers(2, 1500, 4)]))
+    mask, on = random_mask(rng, lanes)
+    repeats, dense = int(rng.integers(0, 8)), [lanes * bits // 256 for bits in widths]
+    blocks, strides = rng.integers(0, 4, len(widths)).tolist(), rng.integers(0, 12, len(widths)).tolist()
+    blocks[0], strides[0] = blocks[0] or 1, 8 * (blocks[0] or 1) + strides[0] % 3  # results must not overlap
+    if rng.random() < 0.3:
+        blocks, strides = [1] * len(widths), dense
+    form = rng.choice(["count", "mask", "mask", "mask set outside", "counter mode", "count set outside"])
+    if form.startswith("count") and form != "counter mode":
+        blocks, strides = [1] * len(widths), dense
+    params = (asc.BinaryRepeatParams if len(widths) == 3 else asc.UnaryRepeatParams)(*blocks, *strides)
+    if form.startswith("count"):
+        count = min(count, 8 * lanes)
+        repeats, on = 8, (np.arange(8 * lanes) < count).reshape(8, lanes)
+    on = np.broadcast_to(on, (repeats, lanes))
+
+    def finish(call):
+        if form in ("counter mode", "count set outside"):
+            asc.set_mask_count()
+        if form == "count":
+            call(count)
+        elif form == "mask":
+            call(mask=mask, repeat_times=repeats, repeat_params=params)
+        elif form == "counter mode":
+            call(count, 1, params)
+        elif form == "count set outside":
+            asc.set_vector_mask(count, asc.float32, asc.MaskMode.COUNTER)
+            call(1, is_set_mask=False) if len(set(widths)) == 1 else call(0, 1, params, False)
+        else:
+            asc.set_vector_mask(*(mask[::-1] if isinstance(mask, list) else [mask]), asc.float32, asc.MaskMode.NORMAL)
+            call(0, repeats, params, False)
+
+    return finish, [
+        places(bits, lanes, repeats, *pair)[on] for bits, *pair in zip(widths, blocks, strides, strict=True)
+    ]

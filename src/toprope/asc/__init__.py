@@ -4,17 +4,20 @@
 from importlib import import_module
 from typing import Any
 
+from toprope.asc import absent
 from toprope.asc.buffers import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr
 from toprope.asc.comparisons import compare, compare_scalar, get_cmp_mask, select, set_cmp_mask
 from toprope.asc.copies import (
     data_copy,
     data_copy_pad,
+    get_store_atomic_config,
     set_atomic_add,
     set_atomic_max,
     set_atomic_min,
     set_atomic_none,
     set_atomic_type,
     set_pad_value,
+    set_store_atomic_config,
 )
 from toprope.asc.cross_core import (
     cross_core_set_flag,
@@ -27,8 +30,10 @@ from toprope.asc.cross_core import (
     sync_all,
     wait_pre_block,
 )
-from toprope.asc.debug import dump_acc_chk_point, dump_tensor, printf, trap
+from toprope.asc.debug import dump_acc_chk_point, dump_tensor, print_time_stamp, printf, trap
 from toprope.asc.enums import (
+    AtomicDtype,
+    AtomicOp,
     CacheLine,
     CacheMode,
     CacheRwMode,
@@ -57,7 +62,10 @@ from toprope.asc.params import (
     GatherMaskParams,
     GatherRepeatParams,
     MrgSort4Info,
+    Nd2NzParams,
+    Nz2NdParamsFull,
     ShapeInfo,
+    SliceInfo,
     TransDataTo5HDParams,
     TransposeParamsExt,
     UnaryRepeatParams,
@@ -80,6 +88,13 @@ from toprope.asc.reductions import (
     whole_reduce_min,
     whole_reduce_sum,
 )
+from toprope.asc.scalar_unit import (
+    count_bits_cnt_same_as_sign_bit,
+    scalar_cast,
+    scalar_count_leading_zero,
+    scalar_get_count_of_value,
+    scalar_get_sff_value,
+)
 from toprope.asc.scalars import array, ceildiv, range
 from toprope.asc.sorting import MrgSortSrcList, get_mrg_sort_result, mrg_sort, sort32
 from toprope.asc.structs import Field, Struct, StructField
@@ -97,16 +112,25 @@ from toprope.asc.system import (
     TOTAL_UB_SIZE,
     ascend_is_aic,
     ascend_is_aiv,
+    get_arch_version,
     get_block_idx,
     get_block_num,
     get_data_block_size_in_bytes,
+    get_icache_preload_status,
+    get_program_counter,
     get_saturation_flag,
     get_sub_block_idx,
+    get_sub_block_num,
+    get_system_cycle,
     get_task_ratio,
+    icache_preload,
     init_soc_state,
+    metrics_prof_start,
+    metrics_prof_stop,
     property,
     set_saturation_flag,
 )
+from toprope.asc.tensor_lists import ListTensorDesc, TensorDesc
 from toprope.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, LocalTensorAuto
 from toprope.asc.vector import (
     TABLE_FUNCTIONS,
@@ -137,7 +161,6 @@ from toprope.dtypes import (
     uint64,
 )
 from toprope.engine.core.records import TPosition
-from toprope.errors import UnmodelledName
 from toprope.isa.modes import CMPMODE, ReduceOrder, RoundMode, SelMode
 
 half, float_, double, int_ = float16, float32, float64, int32
@@ -147,4 +170,4 @@ globals().update(TABLE_FUNCTIONS)
 def __getattr__(name: str) -> Any:
     if name in ("adv", "lib", "language"):
         return import_module(f"{__name__}.{name}")
-    raise UnmodelledName(f"asc.{name} is not modelled, or is not a name of pyasc", name=name)
+    raise absent.refusal(name)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprope.asc.params import ShapeInfo
+from toprope.asc.system import get_program_counter, get_system_cycle
 from toprope.asc.tensors import BaseTensor, GlobalAddress
 from toprope.engine.core.records import UNCACHED
 from toprope.engine.core.state import ARENA_BYTES
@@ -90,3 +91,8 @@ def trap() -> None:
     launch.report("trap", f"core {launch.core.block} stopped the kernel")
     launch.stop()
     raise LaunchStopped
+
+
+def print_time_stamp(desc_id: int) -> None:
+    """Print the system's cycle count under a label."""
+    _write(f"descId is {desc_id}, rsv is 0, timeStamp is {get_system_cycle()}, pcPtr is {get_program_counter()}.\n")

@@ -144,6 +144,47 @@ class DataCopyPadExtParams:
 
 
 @dataclass(slots=True)
+class SliceInfo:
+    """One axis, innermost first: pieces from `start_index` to `end_index` inclusive, with gaps of `stride` elements.
+
+    On the first axis a piece is `burst_len` blocks; on the others it is one index.
+    """
+
+    start_index: int = 0
+    end_index: int = BLOCK_BYTES - 1
+    stride: int = 0
+    burst_len: int = BLOCK_BYTES
+    shape_value: int = 0
+
+
+@dataclass(slots=True)
+class Nd2NzParams:
+    """The source's strides and that between matrices count elements."""
+
+    nd_num: int = 0
+    n_value: int = 0
+    d_value: int = 0
+    src_nd_matrix_stride: int = 0
+    src_d_value: int = 0
+    dst_nz_c0_stride: int = 0
+    dst_nz_n_stride: int = 0
+    dst_nz_matrix_stride: int = 0
+
+
+@dataclass(slots=True)
+class Nz2NdParamsFull:
+    """The source's strides count 256 and 16 elements, and the destination's count elements."""
+
+    nd_num: int = 1
+    n_value: int = 0
+    d_value: int = 0
+    src_nd_matrix_stride: int = 1
+    src_n_stride: int = 0
+    dst_d_stride: int = 0
+    dst_nd_matrix_stride: int = 1
+
+
+@dataclass(slots=True)
 class ShapeInfo:
     shape: Sequence[int] = ()
     original_shape: Sequence[int] | None = None

@@ -10,7 +10,7 @@ from toprope.dtypes import bit, float32, int32, int64
 from toprope.isa.instruction import Reduction, Trait, Variant
 from toprope.isa.lanes import Lanes, joined, minimum, where
 from toprope.isa.lowering import I32, I64, Body
-from toprope.isa.modes import ReduceOrder, Spr
+from toprope.isa.modes import ReduceOrder
 
 
 def group_lanes(variant: Variant) -> int:
@@ -72,12 +72,12 @@ def reduction_body(variant: Variant, entry: Reduction) -> int:
     with body.loop(body.direct[0]) as repeat:
         source, target = body.offset(src, (repeat, src_stride)), body.offset(dst, (repeat, dst_stride))
         lanes = joined([body.load(body.builder.add(source, offset), dtype, width // 8) for offset in offsets])
-        chosen = where(active, lanes, entry.identity).under(variant.overflow)
-        if entry.register is Spr.EXTREME:
-            result = _fold(chosen.to(float32), entry.combine).to(dtype)
-        else:
-            result = _tree(chosen, entry.combine, results)
-        index = _first_index(result, lanes, active) if has_index else result.bits() & 0
+        # Only sums round, and so saturate, on the way.
+        lanes = (lanes.to(float32) if entry.identity else lanes).under(variant.overflow)
+        chosen = where(active, lanes, entry.identity)
+        exact = _fold(chosen, entry.combine) if entry.modes else _tree(chosen, entry.combine, results)
+        result = exact.to(dtype)
+        index = _first_index(exact, lanes, active).to(patterns) if has_index else result.bits() & 0
         if entry.register:
             number = body.unpack(body.builder.add(repeat, earlier), int64, 1)
             before = body.load(register, dtype, 1).under(variant.overflow)

@@ -157,6 +157,25 @@ def _reductions() -> None:
     _reduce("ReducePairElem", reductions.PAIR_SUM.number, f"mask repeats {strides}", chooses=True)
     _reduce("ReduceDataBlock", by_type({**reductions.BLOCK}), f"mask repeats {strides}", chooses=True)
     _reduce("ReduceRepeat", by_type({**reductions.WHOLE}), f"mask repeats {strides}", chooses=True, ordered=True)
+    tensors = dict.fromkeys(("dst", "src", "work"), "T")
+    counted, (dst, src, work) = [*_declare(tensors), "int32_t count"], _words(tensors)
+    summed = (
+        "VECTOR",
+        reductions.TOTAL["sum"].number,
+        2,
+        0,
+        _masking("COUNT"),
+        "count",
+        0,
+        dst,
+        src,
+        "0, 1, 1, 8, 1, 8",
+    )
+    _define("ReduceSum", ["typename T", "bool isSetMask = true"], counted, *summed)
+    order = "int(calIndex ? ReduceOrder::ORDER_VALUE_INDEX : ReduceOrder::ORDER_ONLY_VALUE)"
+    for entry in (reductions.TOTAL["max"], reductions.TOTAL["min"]):
+        record = ("VECTOR", entry.number, 3, order, "toprope::Masking::COUNT", "count", 0, dst, src, work)
+        _define(entry.cxx[0], ["typename T"], [*counted, "bool calIndex = false"], *record)
 
 
 def _operators() -> None:
@@ -240,6 +259,15 @@ with header.block("namespace AscendC"):
         count=None,
         layout="const CopyRepeatParams& params",
         strides=["params.dstStride, params.dstRepeatSize, params.srcStride, params.srcRepeatSize"],
+    )
+    _vector(
+        ["ShiftRight"],
+        f"roundEn ? {lanewise.SHIFT_RIGHT_ROUNDING.number} : {lanewise.SHIFT_RIGHT.number}",
+        {"dst": "T", "src": "T"},
+        extra=["const PrimT<T>& scalar"],
+        scalar="TOPROPE_BITS(scalar)",
+        count=None,
+        trailing=["bool roundEn"],
     )
     _selects()
     _reductions()

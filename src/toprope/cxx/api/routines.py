@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toprope import asc
+from toprope.asc.comparisons import select_by_register
 from toprope.cxx.codecs import TEMPLATES, record
 from toprope.cxx.kernel_calls import KernelHeader, dialect
 from toprope.dtypes import DType
@@ -27,13 +27,6 @@ def _sort_lists(dtype: DType) -> Any:
     return record(lambda **tensors: dialect("MrgSortSrcList")(dtype, *tensors.values()), fields)
 
 
-def _transpose_addresses(dtype: DType, dst_list: list[int], src_list: list[int], params: Any) -> None:
-    """GetPhyAddr gives the host's addresses, so that they can be pointers too."""
-    ub = active_launch().core.ub
-    lists = ([asc.LocalTensor(dtype, address - ub) for address in listed] for listed in (dst_list, src_list))
-    dialect("trans_data_to_5hd")(*lists, params)
-
-
 TEMPLATES["MrgSortSrcList"] = _sort_lists
 
 with header.block("namespace AscendC"):
@@ -46,19 +39,9 @@ with header.block("namespace AscendC"):
 
     _REDUCED = "Local<T> dst, Local<T> src, Local<T> shared_tmp_buffer"
     _REPEATED = "MASK, int32_t repeat_time, int32_t src_rep_stride"
-    _forward(
-        "reduce_sum",
-        f"template <typename T, bool = true> void ReduceSum({_REDUCED}, int32_t count)",
-        f"{_T}void ReduceSum({_REDUCED}, {_REPEATED})",
-    )
+    _forward("reduce_sum", f"{_T}void ReduceSum({_REDUCED}, {_REPEATED})")
     for _kind in ("Max", "Min"):
-        _forward(
-            f"reduce_{_kind.lower()}",
-            *(
-                f"{_T}void Reduce{_kind}({_REDUCED}, {form}, bool cal_index = false)"
-                for form in ("int32_t count", _REPEATED)
-            ),
-        )
+        _forward(f"reduce_{_kind.lower()}", f"{_T}void Reduce{_kind}({_REDUCED}, {_REPEATED}, bool cal_index = false)")
     _forward(
         "get_acc_val",
         *(f"template <typename dtype = float> dtype {name}()" for name in ("GetAccVal", "GetReduceRepeatSumSpr")),
@@ -108,8 +91,13 @@ with header.block("namespace AscendC"):
         header.function(
             f"""template <typename dtype> void {_name}({_address} dst_list[16], {_address} src_list[16],
             TransDataTo5HDParams params)""",
-            _transpose_addresses,
+            dialect("trans_data_to_5hd"),
         )
+    _forward(
+        "trans_data_to_5hd",
+        """template <typename dtype> void TransDataTo5HD(Local<uint64_t> dst_list, Local<uint64_t> src_list,
+        TransDataTo5HDParams params)""",
+    )
     _forward("sort32", f"{_T}void Sort32(Local<T> dst, Local<T> src0, Local<uint32_t> src1, int32_t repeat_time)")
     _forward("mrg_sort", f"{_T}void MrgSort(Local<T> dst, MrgSortSrcList<T> sort_list, MrgSort4Info params)")
     _forward(
@@ -128,7 +116,10 @@ with header.block("namespace AscendC"):
     _forward(
         "select",
         f"template <typename T, typename U> void Select(Local<T> dst, Local<U> sel_mask, Local<T> src0, {_SELECTED})",
+    )
+    header.function(
         f"template <typename T, SELMODE sel_mode> void Select(Local<T> dst, Local<T> src0, Local<T> src1, {_SELECTED})",
+        lambda **named: select_by_register(**named, origin=active_launch().core.ub),
     )
 
     _forward(
@@ -155,6 +146,16 @@ with header.block("namespace AscendC"):
     )
     _forward("set_saturation_flag", "template <SaturationMode mode> void SetSaturationFlag(bool enable_sat)")
     _forward("get_saturation_flag", "template <SaturationMode mode> bool GetSaturationFlag()")
+    header.text("""template <int8_t first, int8_t last> TOPROPE_INLINE void SetCtrlSpr(int64_t value)
+{
+    static_assert(first == 48 && last == 48, "this chip offers only bit 48 of CTRL");
+    SetSaturationFlag<SaturationMode::FLOAT>(!value);
+}
+template <int8_t first, int8_t last> TOPROPE_INLINE int64_t GetCtrlSpr()
+{
+    static_assert(first == 48 && last == 48, "this chip offers only bit 48 of CTRL");
+    return !GetSaturationFlag<SaturationMode::FLOAT>();
+}""")
 
     for _dst, _src, _layout in ((*_ANY, "Nd2NzParams"), (*reversed(_ANY), "Nz2NdParamsFull")):
         _forward(
@@ -208,4 +209,6 @@ with header.block("namespace AscendC"):
     _forward("trap", "void Trap()")
     _forward("get_system_cycle", "int64_t GetSystemCycle()")
     _forward("get_program_counter", "int64_t GetProgramCounter()")
+    header.text("#ifdef ASCENDC_TIME_STAMP_ON")
     _forward("print_time_stamp", "void PrintTimeStamp(uint32_t desc_id)")
+    header.text("#else\ninline void PrintTimeStamp(uint32_t) {}\n#endif")
