@@ -149,6 +149,21 @@ def test_trans_data_to_5hd(rng, dtype, listed):
         assert_same(after, before)
 
 
+@pytest.mark.parametrize("by_block", [False, True])
+def test_bilinear_interpolation(rng, by_block):
+    before, src, weights = (rng.normal(size=size).astype(np.float16) for size in (2048, 1600, 96))
+    picks, (mask, on) = rng.integers(0, 100, (3, 4, 8)), random_mask(rng, 128)
+
+    def body(dst, src, offsets, weights, work):
+        asc.bilinear_interpolation(dst, src, offsets, weights, mask, 4, by_block, 2, 320, 3, work)
+
+    after, *_ = run(body, before, src, picks.astype(np.uint32) * 32, weights, np.zeros(0, np.uint8))
+    terms = src.reshape(-1, 16)[picks] * (weights.reshape(3, 4, 8, 1) if by_block else weights[:12].reshape(3, 4, 1, 1))
+    sums = terms[:, 0] + terms[:, 1] + terms[:, 2] + terms[:, 3]
+    before[places(16, 128, 3, 2, 20)[:, on]] = sums.reshape(3, 128)[:, on]
+    assert_same(after, before)
+
+
 def records(scores, indices):
     words = scores.view(f"u{scores.itemsize}").astype(np.uint32)
     return np.stack([words, indices.astype(np.uint32)], axis=-1).ravel().view(scores.dtype)

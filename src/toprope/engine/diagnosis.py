@@ -300,6 +300,12 @@ def _undefined_use(case: Case, shade: int, as_address: int) -> Finding:
     return _finding("uninitialized", message, [case.here(), *origin], fix)
 
 
+@_describes(FaultKind.NO_DEQ_SCALE)
+def _no_deq_scale(case: Case) -> Finding:
+    message = "a conversion from int32 to half multiplies by a scale that this kernel has not set"
+    return _finding("uninitialized", message, [case.here()], "call SetDeqScale first, with 1.0 for a plain conversion")
+
+
 @_describes(FaultKind.CAPACITY)
 def _capacity(case: Case, needed: int, available: int) -> Finding:
     sizes: dict[int, int] = defaultdict(int)

@@ -40,6 +40,7 @@ class FaultKind(IntEnum):
     EARLY_WAIT = 28  # flag
     STATE_LEFT_SET = 29  # Register
     OVERLAP = 30  # the source's number; start and end of the destination, then of the source
+    NO_DEQ_SCALE = 31
 
 
 class Parameter(IntEnum):

@@ -78,7 +78,9 @@ def _control(m: Machine, op: int, record: int) -> int:
     elif op == Op.SET_REGISTER:
         setting = at(SetRegister, record)
         m.core[0].registers[setting.register] = setting.value
-        is_default = setting.value == 0 and setting.register != Register.PAD_VALUE
+        is_default = (
+            setting.value == 0 and setting.register != Register.PAD_VALUE and setting.register != Register.DEQ_SCALE
+        )
         m.core[0].register_sites[setting.register] = 0 if is_default else m.site
     else:
         return _answer(m, manage_event_id(m, at(Event, record)))

@@ -225,6 +225,8 @@ def issue_vector(m: Machine, record: Vector) -> None:
     step = new_step(m, StepKind.REDUCE if code.traits & Trait.REDUCES else StepKind.LANEWISE, Pipe.V)
     step.code, step.arity, step.lanes = address, record.arity, code.lanes
     step.scalar = m.core[0].registers[Register.DEQ_SCALE] if code.traits & Trait.DEQ_SCALE else record.scalar
+    if code.traits & Trait.DEQ_SCALE and not m.core[0].register_sites[Register.DEQ_SCALE]:
+        fault(m, FaultKind.NO_DEQ_SCALE, 0, 0, 0, 0, 0, 0)
     for index in range(record.arity):
         if not check_local(m, record.tensors[index], index, BLOCK_BYTES if index else code.result_alignment):
             m.damaged = 1
