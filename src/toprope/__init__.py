@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toprope.cxx.aicpu import build_aicpu_library as build_aicpu_library
+    from toprope.cxx.folders.loading import load_operator as load_operator
     from toprope.errors import AclError as AclError
     from toprope.errors import KernelError as KernelError
     from toprope.errors import UnsupportedError as UnsupportedError
@@ -46,6 +47,7 @@ _HOMES = {
     "sweep": "testing.sweeps",
     "tune": "testing.tuning",
     "build_aicpu_library": "cxx.aicpu",
+    "load_operator": "cxx.folders.loading",
     "Builder": "runtime.builder",
     **dict.fromkeys(["AiCpu", "Attr", "Context", "Input", "OpDef", "Output", "Tiling"], "runtime.definitions"),
     "Executor": "runtime.executor",

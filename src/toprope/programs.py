@@ -18,11 +18,13 @@ def run_program(
     scripts = [path for path in paths if path.suffix.lower() == ".py"]
     if sources := [path for path in paths if path not in scripts]:
         from toprope import cxx
+        from toprope.cxx.folders.layout import involves_folder
 
         for script in scripts:  # they register the operators that the sources call
             if status := _run_script(script, [], script.stem):
                 return status
-        return cxx.run_program(sources, arguments, defines, include_dirs)
+        run = cxx.run_folders if involves_folder(sources) else cxx.run_program
+        return run(sources, arguments, defines, include_dirs)
     if len(paths) > 1 or defines or include_dirs:
         raise UsageError("a Python script runs alone, without -D or -I; put its own arguments after --")
     return _run_script(paths[0], arguments)

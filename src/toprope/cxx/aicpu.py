@@ -63,6 +63,15 @@ def aicpu_include_dir() -> Path:
     )
 
 
+def compile_aicpu_library(
+    sources: Iterable[str | Path], defines: Sequence[str], include_dirs: Iterable[str | Path]
+) -> Path:
+    folders = [*map(Path, include_dirs), aicpu_include_dir()]
+    return build_library(
+        [Unit(Path(path), defines=defines, include_dirs=folders, flags=["-O2", "-g"]) for path in sources]
+    )
+
+
 def build_aicpu_library(
     operators: Operator | Sequence[Operator],
     sources: Iterable[str | Path] | str | Path,
@@ -77,11 +86,7 @@ def build_aicpu_library(
     names = {str(one.kernel_so) for one in settings.values()}
     if len(settings) != len(definitions) or len(names) != 1:
         raise UsageError("the operators of one library must all name the same kernel_so")
-    folders = [*map(Path, include_dirs), aicpu_include_dir()]
-    paths = [sources] if isinstance(sources, str | Path) else sources
-    built = build_library(
-        [Unit(Path(path), defines=defines, include_dirs=folders, flags=["-O2", "-g"]) for path in paths]
-    )
+    built = compile_aicpu_library([sources] if isinstance(sources, str | Path) else sources, defines, include_dirs)
     package = Path(package)
     library, config = package / LIBRARY_FOLDER / names.pop(), package / CONFIG_FILE
     listed = read_config(package)

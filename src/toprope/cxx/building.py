@@ -26,6 +26,10 @@ def under_debugger() -> bool:
     return not re.search(r"TracerPid:\s*0\n", Path("/proc/self/status").read_text())
 
 
+def host_flags() -> list[str]:
+    return [*_DIALECT, _KEEP_CALLERS, _DEBUG_FORMAT, "-g" if under_debugger() else "-g1"]
+
+
 def unit(
     path: Path,
     *,
@@ -35,9 +39,8 @@ def unit(
     include_dirs: Sequence[Path] = (),
 ) -> Unit:
     """A source that may hold kernels or launches. `prelude` names one of our headers, to be precompiled."""
-    flags = [*_CHECKS, *_DIALECT, _KEEP_CALLERS, _DEBUG_FORMAT, "-g" if under_debugger() else "-g1"]
     headers = include_dir()
-    return Unit(path, text, defines, [*include_dirs, headers], flags, headers / prelude, rewrite)
+    return Unit(path, text, defines, [*include_dirs, headers], [*_CHECKS, *host_flags()], headers / prelude, rewrite)
 
 
 def build(units: Sequence[Unit], link: Sequence[str | Path] = ()) -> Path:

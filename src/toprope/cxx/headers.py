@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).parent
 
 
 def _generate() -> bytes:
-    """A module of `api` may have a `header`, and `ALIASES`, which gives CANN's names for headers of ours."""
+    """A module of `api` may have a `header`, further `FILES`, and `ALIASES`, which gives CANN's names for headers of ours."""
     from toprope.cxx.kernel_calls import KernelHeader
 
     files = {"toprope/calls.h": ""}
@@ -23,6 +23,7 @@ def _generate() -> bytes:
             files[f"toprope/{found.name}.h"] = module.header.render()
             if isinstance(module.header, KernelHeader):
                 files["toprope/calls.h"] += f'#include "toprope/{found.name}.h"\n'
+        files |= getattr(module, "FILES", {})
         for ours, names in getattr(module, "ALIASES", {}).items():
             for name in names.split():
                 files[name] = files.get(name, "") + f"#include <{ours}>\n"

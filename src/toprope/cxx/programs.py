@@ -31,21 +31,25 @@ def run_program(
     """Returns the program's exit status. Findings and launches go to the current session, a crash among them."""
     from toprope.cxx import operators
 
-    files = [file for source in map(Path, sources) for file in _files(source)]
+    files = [file for source in map(Path, sources) for file in files_of(source)]
     built = [file.absolute() for file in files if file.suffix in _BUILT]
     units = _units(
         [file for file in files if file.suffix not in _BUILT],
         defines,
         [*map(Path, include_dirs), operators.include_dir()],
     )
-    library = building.build(units, [*built, *link])
+    return run_library(building.build(units, [*built, *link]), [str(sources[0]), *args])
+
+
+def run_library(library: Path, words: Sequence[str]) -> int:
+    """Run the main of a built program, whose name is the first of `words`."""
     bridge.runtime()
     machine.load()
-    main = partial(_main, library, [str(sources[0]), *args])
+    main = partial(_main, library, words)
     return main() if building.under_debugger() else isolation.run(main)
 
 
-def _files(source: Path) -> list[Path]:
+def files_of(source: Path) -> list[Path]:
     """A folder stands for the sources directly in it."""
     if not source.is_dir() and source.suffix.lower() not in SUFFIXES + _BUILT:
         raise UsageError(f"{source} is not a C++ source; those end in {', '.join(SUFFIXES)}")

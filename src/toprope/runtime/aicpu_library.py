@@ -76,7 +76,7 @@ def find_library(operator: str, kernel_so: str) -> Path:
 
 
 def find_entry(operator: str, settings: AiCpu) -> Entry:
-    path = find_library(operator, settings.kernel_so or "").absolute()
+    path = (settings.library or find_library(operator, settings.kernel_so or "")).absolute()
     builds, status = _loaded.setdefault(path, {}), path.stat()
     try:
         if (build := (status.st_ino, status.st_mtime_ns)) not in builds:

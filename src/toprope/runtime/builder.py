@@ -36,6 +36,9 @@ class Builder:
         self._chain.intermediates[tensor.storage] = name
         return tensor
 
+    def is_intermediate(self, tensor: Tensor) -> bool:
+        return tensor.storage in self._chain.intermediates
+
     def constant(self, values: Any, dtype: DType | None = None) -> Tensor:
         """A tensor of values that are known now. It takes no workspace."""
         return constant(values, dtype)

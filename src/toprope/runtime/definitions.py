@@ -7,6 +7,7 @@ import re
 import typing
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -161,6 +162,7 @@ class AiCpu:
     compute_cost: str = "100"
     user_defined: bool = True
     extra: Mapping[str, str] = field(default_factory=dict)
+    library: Path | None = None  # the file that stands for kernel_so, which is otherwise looked for as CANN does
 
     def __post_init__(self) -> None:
         if (self.kernel is None) == (self.kernel_so is None):

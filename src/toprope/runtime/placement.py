@@ -86,6 +86,7 @@ def make_plan(chain: Chain, slots: Sequence[Slot], strategy: str, *, composite: 
         steps=tuple(_step(link, places, born) for link, born in zip(links, fresh, strict=True)),
         workspace_size=layout.peak + chain.aicpu_bytes,
         layout=layout,
+        offsets=offsets,
         slots=tuple(slots),
         captured=captured,
         touched=touched,

@@ -66,6 +66,7 @@ class Plan:
     steps: tuple[Step, ...]
     workspace_size: int
     layout: Layout
+    offsets: dict[Storage, int]  # of the intermediates, in the workspace
     slots: tuple[Slot, ...]
     captured: tuple[Storage, ...]  # memory that the launches use and that no slot holds
     touched: dict[int, Span]  # by base, with addresses counted from it; the workspace is left out

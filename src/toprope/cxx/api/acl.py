@@ -78,14 +78,14 @@ def launch(caller: int, blocks: int, stream: int) -> None:
     call = launches.take_call()
     outer, foreign.place = foreign.place, place_of(caller)
     try:
-        submit(_stream_at(stream), call.name, partial(_run, call, blocks))
+        submit(stream_at(stream), call.name, partial(_run, call, blocks))
     except AclError as error:  # a launch has no return code
         sessions.current.report([error.finding], fatal=True)  # type: ignore[attr-defined]
     finally:
         foreign.place = outer
 
 
-def _stream_at(handle: int) -> Any:
+def stream_at(handle: int) -> Any:
     cell = np.array([handle], np.uintp)
     return CODECS["aclrtStream"].read(cell.ctypes.data)
 

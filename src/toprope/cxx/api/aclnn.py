@@ -96,7 +96,7 @@ def _init_tensor(tensor: Tensor | None, **layout: Any) -> None:
         setattr(required(tensor, "the tensor"), field.name, getattr(new, field.name))
 
 
-def _create_scalar(value: int, dtype: DType) -> Scalar:
+def create_scalar(value: int, dtype: DType) -> Scalar:
     return Scalar(
         bytes_at(required(value or None, "the scalar's value"), dtype.size).view(dtype.numpy)[0].item(), dtype
     )
@@ -159,7 +159,7 @@ for _name, _item in (_ARRAYS | {"TensorList": "aclTensor* const", "ScalarList": 
 _LAYOUT = """const int64_t shape[rank], uint64_t rank, aclDataType dtype, const int64_t strides[rank], int64_t offset,
     aclFormat format, const int64_t stored[stored_rank], uint64_t stored_rank, void* address"""
 header.function(f"aclTensor* aclCreateTensor({_LAYOUT})", _create_tensor)
-header.function("aclScalar* aclCreateScalar(void* value, aclDataType dtype)", _create_scalar)
+header.function("aclScalar* aclCreateScalar(void* value, aclDataType dtype)", create_scalar)
 
 _DIMS = "const aclTensor* value, out int64_t** dims, out uint64_t* rank"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -1,0 +1,1 @@
+"""Operator folders, as CANN's repositories and project templates lay them out."""

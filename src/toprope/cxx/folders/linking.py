@@ -1,0 +1,85 @@
+"""Builds host code. Sources of other folders join as they are needed, and what nothing defines fails only if called."""
+
+import ctypes
+import re
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NoReturn
+
+from toprope.cxx import bridge, building
+from toprope.cxx.folders.layout import Folder, code_of
+from toprope.cxx.headers import include_dir
+from toprope.errors import BuildError, UnsupportedError
+from toprope.toolchain import Unit, demangle
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's -D and -I."""
+
+    defines: tuple[str, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+
+
+def host_unit(folder: Folder, source: Path, options: Options, prelude: str, *more: Path) -> Unit:
+    """A source has the same unit whichever folder needs it, so that it is built once."""
+    dirs = [*options.include_dirs, *folder.host_dirs(), *more, include_dir()]
+    if folder.root:  # declarations of CANN's own operators, for those that we have none of
+        dirs.append(folder.root / "common/stub/op_api")
+    return Unit(source, None, options.defines, dirs, building.host_flags(), include_dir() / prelude)
+
+
+def link(units: Sequence[Unit], spare: Mapping[Path, Unit], support: Sequence[Path | str]) -> Path:
+    """A library of `units`, and of those in `spare` that define a function that it would lack."""
+    units, spare = list(units), dict(spare)
+    while True:
+        library = building.build(units, support)
+        missing = _missing_functions(library, tuple(one for one in support if isinstance(one, Path)))
+        names = {re.sub(r"\[abi:\w+]", "", name).partition("(")[0].rpartition("::")[2] for name in missing.values()}
+        definition = rf"[\w*&>:]\s*\b(?:{'|'.join(map(re.escape, names))})\s*\([^;{{}}]*\)\s*(?:const\s*)?[{{:]"
+        if not (needed := mentioning(spare, definition) if names else []):
+            break
+        units += [spare.pop(path) for path in needed]
+    if not missing:
+        return library
+    stand_ins = "".join(
+        f'extern "C" void {symbol}() {{ toprope::call("folders.linking.refuse_call", "{symbol}"); }}\n'
+        for symbol in missing
+    )
+    text = f'#include "toprope/bridge.h"\n{stand_ins}'
+    return building.build([*units, Unit(include_dir() / "missing.cpp", text, (), [include_dir()])], support)
+
+
+def mentioning(sources: Iterable[Path], pattern: str) -> list[Path]:
+    return [path for path in sources if re.search(pattern, code_of(path))]
+
+
+def refuse_call(symbol: str) -> NoReturn:
+    name = demangle(symbol)
+    if name.startswith("l0op::DSA"):
+        raise UnsupportedError(f"{name.partition('(')[0]} is a DSA task, and those are not modelled")
+    if name.startswith(("l0op::", "aclnn")):
+        raise UnsupportedError(f"{name.partition('(')[0]} is one of CANN's own operators, and is not modelled")
+    raise BuildError(f"the operator calls {name}, which none of its sources for this chip defines")
+
+
+def _symbols(library: Path, *options: str) -> list[str]:
+    listing = subprocess.run(["nm", "-D", *options, str(library)], capture_output=True, text=True, check=True).stdout
+    return [line.split(maxsplit=1)[-1] for line in listing.splitlines()]
+
+
+@cache
+def _missing_functions(library: Path, support: tuple[Path, ...]) -> dict[str, str]:
+    """Symbols with their readable names. Those of the system's libraries are listed with a version."""
+    known = [ctypes.CDLL(None), bridge.runtime(), *map(bridge.load, support)]
+    pairs = zip(_symbols(library, "-up"), _symbols(library, "-upC"), strict=True)
+    return {
+        symbol: name
+        for symbol, name in pairs
+        if ("(" in name or name.startswith("aclnn"))
+        and "@" not in symbol
+        and not any(hasattr(one, symbol) for one in known)
+    }

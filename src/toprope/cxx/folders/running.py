@@ -1,0 +1,139 @@
+"""`toprope run` for operator folders: their examples, programs that call them, and their kernel unit tests."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from toprope.cxx import operators, programs
+from toprope.cxx.classes import support_library
+from toprope.cxx.folders import unit_tests
+from toprope.cxx.folders.layout import Folder, code_of, enclosing, home_of, is_operator, plain
+from toprope.cxx.folders.linking import Options, host_unit, link, mentioning
+from toprope.cxx.folders.loading import HOST_MODULES, Loaded
+from toprope.cxx.headers import include_dir
+from toprope.errors import UsageError
+from toprope.runtime.definitions import OpDef, snake_case
+from toprope.runtime.operators import register
+from toprope.toolchain import Unit, cached_tree
+
+_INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)')
+
+
+def run_folders(
+    paths: Sequence[Path], arguments: Sequence[str], defines: Sequence[str], include_dirs: Sequence[Path]
+) -> int:
+    """`paths` are operator folders, and the sources of a program to run in place of the first folder's example."""
+    options = Options(tuple(defines), tuple(path.absolute() for path in include_dirs))
+    sources = [path for path in paths if not is_operator(path)]
+    folders = [Folder.at(path) for path in paths if path not in sources] + [one for one in map(home_of, sources) if one]
+    loaded = [Loaded(folder, options) for folder in dict.fromkeys(folders)]
+    if any(map(unit_tests.is_among, sources)):
+        return unit_tests.run(loaded[0], sources, arguments)
+    sources = [file for source in sources for file in programs.files_of(source)] or [_example(folders[0])]
+    for one in loaded:
+        one.register()
+    text = "".join(code_of(source) for source in sources if source.suffix in programs.SUFFIXES)
+    homes = _api_homes(loaded, text)
+    headers = [*options.include_dirs, *_api_headers(loaded, homes)]
+    return programs.run_program(sources, arguments, defines, headers, link=_api_library(loaded, homes, text, headers))
+
+
+def _example(folder: Folder) -> Path:
+    """The aclnn example whose name is nearest to the folder's."""
+    found = mentioning(folder.files("examples"), r"\bmain\s*\(")
+    found = mentioning(found, "aclnn") or found
+    if not found:
+        raise UsageError(
+            f"{folder.path} has no example; name a program after the folder, or sweep it with `toprope test`"
+        )
+    usual = plain(f"test_aclnn_{folder.path.name}")
+    chosen, *others = sorted(found, key=lambda path: -SequenceMatcher(None, plain(path.stem), usual).ratio())
+    if others:
+        names = ", ".join(str(path.relative_to(folder.path)) for path in others)
+        print(f"toprope: running {chosen.name}. To run another example, give its path: {names}", file=sys.stderr)
+    return chosen
+
+
+def _is_generated(one: Loaded) -> bool:
+    return "aclnn_exclude" not in one.folder.module_setting("ACLNNTYPE")
+
+
+def _api_homes(loaded: Sequence[Loaded], program: str) -> list[Folder]:
+    """The folders whose op_api code the program may need: its own, their dependencies, and those whose headers are used."""
+    homes = [folder for one in loaded for folder in (one.folder, *one.folder.dependencies)]
+    generated = {plain(f"aclnn_{name}.h") for one in loaded if _is_generated(one) for name in one.definitions}
+    root = homes[0].root
+    for name in (Path(path).name for path in _INCLUDE.findall(program)):
+        is_known = plain(name) in generated or any(
+            (path / name).is_file() for home in homes for path in home.api_dirs()
+        )
+        if root and name.startswith("aclnn_") and not is_known:
+            places = (path for part in ("op_api", "op_host/op_api") for path in root.glob(f"*/*/{part}/{name}"))
+            homes += [folder for home in map(enclosing, places) if home for folder in (home, *home.dependencies)]
+    for home in homes:
+        for source in home.api_sources():
+            included = (
+                base / path for path in _INCLUDE.findall(code_of(source)) for base in (source.parent, root) if base
+            )
+            others = (enclosing(path) for path in included if "op_api" in path.parts and path.is_file())
+            homes += [other for other in dict.fromkeys(others) if other and other not in homes]
+    return list(dict.fromkeys(homes))
+
+
+def _api_headers(loaded: Sequence[Loaded], homes: Sequence[Folder]) -> list[Path]:
+    """Hand-written aclnn headers as CANN installs them, and CANN's spellings of the generated ones."""
+    files = {}
+    for one in loaded:
+        for definition in one.definitions.values():
+            names = {snake_case(definition.name), *[one.folder.path.name] * (len(one.definitions) == 1)}
+            for name in names:
+                files[f"aclnn_{name}.h"] = files[f"aclnnop/aclnn_{name}.h"] = _generated_header(definition)
+                if "aclnn_inner" in one.folder.module_setting("ACLNNTYPE"):
+                    files[f"aclnnInner_{name}.h"] = _generated_header(_inner(definition))
+    for home in reversed(homes):
+        for path in (path for folder in home.api_dirs() for path in folder.glob("aclnn*.h")):
+            files[path.name] = files[f"aclnnop/{path.name}"] = f'#include "{path}"\n'
+    root = homes[0].root
+    return [cached_tree(files), *([root / "common/inc/op_api", root / "common/inc"] if root else [])]
+
+
+def _inner(definition: OpDef) -> OpDef:
+    """aclnnInnerXxx, the generated call that a hand-written aclnnXxx wraps."""
+    return register(replace(definition, name=f"Inner{definition.name}")).definition
+
+
+def _generated_header(definition: OpDef) -> str:
+    return f'#include "toprope/operators/{snake_case(definition.name)}.h"\n'
+
+
+def _api_library(
+    loaded: Sequence[Loaded], homes: Sequence[Folder], program: str, headers: Sequence[Path]
+) -> list[Path]:
+    """The op_api code that the program calls. Only the sources that it needs are built."""
+    generated = [*headers, operators.include_dir()]
+    spare = {
+        source: host_unit(home, source, loaded[0].options, "op_api_prelude.h", *generated)
+        for home in homes
+        for source in home.api_sources()
+    }
+    units = []
+    for name in sorted(set(re.findall(r"\b(aclnn\w+)\s*\(", program))):
+        definition = rf"\b{name}\s*\([^;{{}}]*\)\s*{{"
+        if not mentioning((unit.path for unit in units), definition):
+            units += map(spare.pop, mentioning(spare, definition)[:1])
+    exported = [
+        _inner(definition) if "aclnn_inner" in one.folder.module_setting("ACLNNTYPE") else definition
+        for one in loaded
+        if _is_generated(one) and one.folder.api_dirs()
+        for definition in one.definitions.values()
+    ]
+    if exported:  # for code that declares the generated functions itself
+        text = '#define TOPROPE_API extern "C" __attribute__((weak))\n' + "".join(map(_generated_header, exported))
+        prelude = '#include "toprope/aclnn.h"\n'
+        units.append(Unit(include_dir() / "exports.cpp", prelude + text, (), [*generated, include_dir()], ["-g1"]))
+    if not units:
+        return []
+    return [link(units, spare, [support_library(*HOST_MODULES), support_library("op_api", "l0op")])]
