@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Generator
+from types import TracebackType
 
 import pytest
 
@@ -68,7 +69,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Findings name the kernel's lines, so the simulator's own frames would only bury them."""
     if call.excinfo and call.excinfo.type.__module__ == "toprope.errors":
-        call.excinfo.traceback = call.excinfo.traceback.filter(
-            lambda entry: not entry.frame.f_globals.get("__name__", "").startswith("toprope.")
-        )
+        entry: TracebackType | None = call.excinfo.tb
+        while entry:
+            while entry.tb_next and entry.tb_next.tb_frame.f_globals.get("__name__", "").startswith("toprope."):
+                entry.tb_next = entry.tb_next.tb_next
+            entry = entry.tb_next
     return (yield)

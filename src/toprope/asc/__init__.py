@@ -30,6 +30,7 @@ from toprope.asc.cross_core import (
     sync_all,
     wait_pre_block,
 )
+from toprope.asc.datatype import DataType
 from toprope.asc.debug import dump_acc_chk_point, dump_tensor, print_time_stamp, printf, trap
 from toprope.asc.enums import (
     AtomicDtype,
@@ -144,7 +145,6 @@ from toprope.asc.vector import (
     set_vector_mask,
     shift_right,
 )
-from toprope.dtypes import DType as DataType
 from toprope.dtypes import (
     bfloat16,
     bool_,

@@ -96,6 +96,13 @@ class TBuf:
         address, end, lease, _ = self.words
         return local_tensor((address, end, lease, dtype.code), dtype, self.position)
 
+    def alloc_tensor(self, dtype: DType) -> LocalTensor:
+        """As in Ascend C, where a TBuf is a kind of queue, this and `free_tensor` are accepted."""
+        return self.get(dtype)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """Nothing needs freeing."""
+
     def get_with_offset(self, size: int, buf_offset: int, dtype: DType) -> LocalTensor:
         """`size` elements, from `buf_offset` bytes into the buffer."""
         address, end, lease, _ = self.words

@@ -1,8 +1,8 @@
 """The global memory that a launch can reach, and what the launch leaves in it."""
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from toprope.engine.machine import machine, rows
 from toprope.engine.memory import Allocation, Role, Span, find_allocation
 from toprope.engine.sites import site_at, site_in
 from toprope.errors import UnsupportedError
-from toprope.findings import Finding
+from toprope.findings import Finding, Severity
 from toprope.native.language import address_of, array_at, bytes_at, release
 
 _WORKSPACE_NAME = re.compile(r"(?i:work|scratch)|(\b|_)(ws|tmp|temp)(\b|_|[A-Z])")
@@ -108,36 +108,46 @@ class Regions:
             (start + low, start + high) for low, high in memory.bit_runs(bitmap, start - region.origin, end - start)
         ]
 
-    def _is_scratch(self, number: int, spill: int) -> bool:
-        """A direct launch states no roles. A workspace shows by its name, or by the kernel reading these bytes back."""
+    def _first_result(self, number: int) -> float:
+        """From which spill on a region's undefined bytes count as results.
+
+        A direct launch states no roles. A workspace shows by its name, or by the kernel reading such bytes back.
+        """
         span = self.spans[number]
-        if span.role is Role.UNKNOWN:
-            return spill < self._native(number).reread or bool(_WORKSPACE_NAME.search(span.name))
-        return span.role is Role.WORKSPACE
+        if span.role is Role.WORKSPACE or (span.role is Role.UNKNOWN and _WORKSPACE_NAME.search(span.name)):
+            return math.inf
+        return self._native(number).reread if span.role is Role.UNKNOWN else 0
 
     def _spilled(self) -> list[Finding]:
-        findings: dict[tuple[int, int, bool], Finding] = {}
         spills = rows(machine.spills, Spill)
-        for index, (number, start, end, site, shade, block, is_padding) in enumerate(spills.tolist()):
-            may_be_meant = bool(is_padding) and self.spans[number].role is Role.UNKNOWN
-            if self._is_scratch(number, index) or (may_be_meant and self._allocations[number]):
-                continue  # device memory remembers them, and whoever uses them later is told
-            if not may_be_meant:
-                self._reported.add(number)
-            if (site, shade, may_be_meant) not in findings and (left := self._undefined(number, start, end)):
+        if not len(spills):
+            return []
+        region, firsts = spills["region"], np.array(list(map(self._first_result, range(len(self.spans)))))
+        is_unknown = np.array([span.role is Role.UNKNOWN for span in self.spans])
+        may_be_meant = is_unknown[region] & (spills["is_padding"] != 0)
+        # Device memory remembers its undefined bytes, and whoever uses that padding later is told.
+        is_remembered = may_be_meant & np.array([allocation is not None for allocation in self._allocations])[region]
+        counted = (np.arange(len(spills)) >= firsts[region]) & ~is_remembered
+        self._reported = set(np.unique(region[counted & ~may_be_meant]).tolist())
+        kinds = (spills["site"] << 8 | spills["shade"]) << 1 | may_be_meant
+        found = (
+            self._describe_spills(spills[counted & (kinds == kind)], kind & 1) for kind in np.unique(kinds[counted])
+        )
+        return list(filter(None, found))
+
+    def _describe_spills(self, spills: NDArray[Any], may_be_meant: bool) -> Finding | None:
+        """None if all of them were overwritten later."""
+        for number, start, end, site, shade, block, _ in map(np.void.item, spills):
+            if left := self._undefined(number, start, end):
                 origin, fix = undefined_origin(shade)
-                place, lines = (
-                    self.describe(number, *left[0]),
-                    (site_at(site, f"core {block} copies them out"), *origin),
-                )
-                count = int(np.count_nonzero((spills["site"] == site) & (spills["shade"] == shade)))
-                finding = Finding("uninitialized", "error", f"{place} get undefined values", lines, fix, count=count)
+                message = f"{self.describe(number, *left[0])} get undefined values"
                 if may_be_meant:
-                    message = f"{finding.message}, which is harmless only if they are padding"
+                    message += ", which is harmless only if they are padding"
                     fix = "copy the exact length with DataCopyPad"
-                    finding = replace(finding, severity="warning", message=message, fix=fix)
-                findings[site, shade, may_be_meant] = finding
-        return list(findings.values())
+                lines = (site_at(site, f"core {block} copies them out"), *origin)
+                severity: Severity = "warning" if may_be_meant else "error"
+                return Finding("uninitialized", severity, message, lines, fix, count=len(spills))
+        return None
 
     def _unwritten(self, cores: int) -> list[Finding]:
         findings = []

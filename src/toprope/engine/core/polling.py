@@ -10,7 +10,7 @@ from toprope.engine.core.execute import low_bits
 from toprope.engine.core.state import LINE_BYTES, PIPES, GmAccess, GmUse, Machine, Region, Request, Undo
 from toprope.native.language import address_of, array_at, at, bytes_at, call, native, size_of
 
-MAX_FLAG_BYTES = 256
+MAX_FLAG_BYTES = 128
 MAX_POLLED_BYTES = 4096
 POLL_ROUNDS = 64
 _MAX_POLLED_PLACES = 256

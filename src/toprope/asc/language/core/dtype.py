@@ -1,6 +1,6 @@
 """Element types."""
 
 from toprope import asc as KnownTypes
-from toprope.dtypes import DType as DataType
+from toprope.asc.datatype import DataType
 
 __all__ = ["DataType", "KnownTypes"]
