@@ -124,7 +124,7 @@ def starts_from(first, steps):
 
 
 def main():
-    print(f"{'':24}     calls  us a call  at 10x  time ratio  bytes a call  memory ratio")
+    print("XX")
     for workload, calls in WORKLOADS.items():
         if sys.argv[1:] and workload.__name__ not in sys.argv:
             continue
@@ -132,7 +132,7 @@ def main():
             (short, small), (long, large) = pool.map(measure, [workload] * 2, [STEPS, 10 * STEPS])
         calls *= CORES * STEPS
         print(
-            f"{workload.__name__.replace('_', ' '):24}{calls:>10,}{short / calls * 1e6:>11.2f}{long / calls * 1e5:>8.2f}"
+            f"{workload.__name__:24}{calls:>10,}{short / calls * 1e6:>11.2f}{long / calls * 1e5:>8.2f}"
             f"{long / short:>12.1f}{large / calls / 10:>14.0f}{large / max(small, 1):>14.1f}"
         )
 
