@@ -208,3 +208,29 @@ UNARY = asc.UnaryRepeatParams()
 )
 def test_findings(body, codes):
     assert findings(body, np.zeros(128, np.float32), np.ones(90, np.float32)) == codes
+
+
+@pytest.mark.parametrize("to", [np.float16, np.float32])
+def test_undefined_lanes_spoil_only_their_own_results(to):
+    """Each source is defined in random stretches. A result may be copied out if, and only if, its sources were."""
+    rng = np.random.default_rng(17)
+    for _ in range(25):
+        finish, (targets, *sources) = random_form(rng, [8 * np.dtype(to).itemsize, 16, 16])
+        defined = np.repeat(rng.random((2, 2048)) < 0.8, rng.choice([1, 3, 50]), axis=1)[:, :2048]
+        good = defined[0, sources[0]] & defined[1, sources[1]]
+
+        def reading(indices):
+            def body(dst, a, b):
+                for tensor, on in zip((a, b), defined, strict=True):
+                    for first, words in enumerate(np.packbits(on, bitorder="little").view(np.uint64).reshape(-1, 2)):
+                        asc.duplicate(tensor[128 * first :], 1, words.tolist(), 1, 1, 8)
+                asc.duplicate(dst, 0, 4096)
+                finish(lambda *form, **named: asc.mul_add_dst(dst, a, b, *form, **named))
+                for place in indices.tolist():
+                    dst.get_value(place)
+
+            return findings(body, np.zeros(0, to), *np.zeros((2, 0), np.float16))
+
+        assert reading(targets[good]) == []
+        for spoiled in rng.permutation(targets[~good])[:3]:
+            assert reading(spoiled[None]) == ["uninitialized"]

@@ -13,6 +13,7 @@ from toprope.isa.layouts import GET_COMPARISON, REGISTER_BYTES, SET_COMPARISON
 from toprope.isa.modes import CMPMODE, SelMode, Spr
 
 _BITS = register(Spr.COMPARISON, uint8)
+_TENSORS = frozenset({"dst", "src0", "src1"})
 
 
 def _compare_to_tensor(
@@ -37,7 +38,11 @@ def compare(*arguments: Any, **named: Any) -> None:
 
     `compare(src0, src1, cmp_mode, mask, repeat_params)` puts the bits of one repeat in the comparison register.
     """
-    has_dst = sum(isinstance(value, LocalTensor) for value in (*arguments[:3], *named.values())) == 3
+    has_dst = (
+        isinstance(arguments[2], LocalTensor)
+        if len(arguments) > 2
+        else len(arguments) + len(_TENSORS & named.keys()) == 3
+    )
     (_compare_to_tensor if has_dst else _compare_to_register)(*arguments, **named)
 
 

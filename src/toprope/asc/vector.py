@@ -5,6 +5,7 @@ lanes, or a list of one or two 64-bit words with a bit for each lane.
 """
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, Protocol
 
 from toprope.asc.enums import MaskMode
@@ -19,7 +20,10 @@ from toprope.isa.instruction import INSTRUCTIONS, Instruction, Lanewise
 from toprope.isa.modes import RoundMode
 
 Mask = int | Sequence[int]
-_VECTOR, _COUNT = int(Op.VECTOR), int(Masking.COUNT)
+_VECTOR = int(Op.VECTOR)
+_COUNT, _LEADING, _BITS, _REGISTER = map(int, Masking)
+_LISTS = (list, tuple)
+_words = attrgetter("words")
 
 
 class RepeatParams(Protocol):
@@ -37,11 +41,12 @@ def issue_repeats(
     is_set_mask: bool = True,
 ) -> None:
     """`strides` holds a block stride and a repeat stride for each tensor."""
-    masking, low, high = Masking.LEADING, mask, 0
+    low: Any = mask
+    masking, high = _LEADING, 0
     if not is_set_mask:
-        masking, low = Masking.REGISTER, 0
-    elif isinstance(mask, list | tuple):
-        masking, (low, high, *_) = Masking.BITS, (*mask, 0)
+        masking, low = _REGISTER, 0
+    elif isinstance(low, _LISTS):
+        masking, (low, high, *_) = _BITS, (*low, 0)
     issue(_VECTOR, instruction.number, len(tensors), mode, masking, low, scalar, *tensors, high, repeats, strides)
 
 
@@ -59,9 +64,9 @@ def issue_lanewise(
     repeat_time: int | None = None,
 ) -> None:
     """The arguments after the operands, in every form that pyasc accepts."""
-    words = [tensor.words for tensor in tensors]
+    words = [*map(_words, tensors)]
     if repeat_params is None:
-        if count is None or mask is not None or not isinstance(repeat_times, bool | None):
+        if count is None or mask is not None or not (repeat_times is None or type(repeat_times) is bool):
             raise TypeError(f"{instruction.name} needs a count, or else mask, repeat_times and repeat_params")
         if is_set_mask and repeat_times is not False:
             issue(_VECTOR, instruction.number, len(words), mode, _COUNT, count, scalar, *words)

@@ -4,11 +4,12 @@ import ctypes
 import functools
 
 from toprope.chips import REPEAT_BYTES
-from toprope.dtypes import BY_CODE
+from toprope.dtypes import BY_CODE, int4
 from toprope.engine.core.state import ARENA_BYTES, Code
 from toprope.isa.instruction import INSTRUCTIONS, Instruction, Reduction, Routine, Signature, Variant
 from toprope.isa.lowering import lanewise_body
 from toprope.isa.modes import Overflow, Spr
+from toprope.isa.repeats import repeats_body
 from toprope.isa.trees import group_lanes, reduction_body, result_bytes
 
 VARIANTS: dict[int, Variant] = {}  # by the address of their Code
@@ -47,3 +48,10 @@ def code_address(key: int, packed_dtypes: int) -> int:
     instruction, dtypes, mode = unpack(key, packed_dtypes)
     variant = instruction.variant(dtypes, mode)
     return ctypes.addressof(_code(variant and variant._replace(overflow=Overflow(key >> 24))))
+
+
+def add_repeats_body(address: int) -> int:
+    code, variant = Code.from_address(address), VARIANTS[address]
+    if int4 not in variant.dtypes:
+        code.repeats_body = repeats_body(variant, code.lanes)
+    return 1

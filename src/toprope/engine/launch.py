@@ -140,6 +140,8 @@ class Launch:
             return sites.number_of(self._native_site(first, second))
         if request == Request.CODE:
             return codes.code_address(first, second)
+        if request == Request.REPEATS_BODY:
+            return codes.add_repeats_body(first)
         if request == Request.REGION:
             return self.regions.discover(first)
         if request == Request.POLL:

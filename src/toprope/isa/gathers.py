@@ -9,6 +9,9 @@ from toprope.native.jit import Library
 from toprope.native.language import Struct, bytes_at, copy_bytes, native, words_at
 
 _OFFSET_MASK = (1 << 32) - 1
+# Times a byte's lowest set bit, this sequence shows three bits that differ for each place; a nibble holds the place.
+_DE_BRUIJN = 0b00011101
+_PLACES = sum(place << 4 * (_DE_BRUIJN << place >> 5 & 7) for place in range(8))
 
 
 class Gather(Struct):
@@ -77,38 +80,40 @@ def gather(job: Gather, data: int, control: int) -> int:
 
 
 @native
-def _pattern(job: Compress, control: int, repeat: int, lane: int) -> int:
+def _pattern(bits: int, lane: int, lanes: int) -> int:
     """The bits of eight lanes, from a multiple of eight."""
-    byte = -job.bits if job.bits < 0 else bytes_at(control + job.bits + repeat * job.bits_stride)[lane >> 3]
-    return byte & (1 << min(job.lanes - lane, 8)) - 1
+    return (-bits if bits < 0 else bytes_at(bits)[lane >> 3]) & (1 << min(lanes - lane, 8)) - 1
 
 
 @native
 def measure_compress(job: Compress, ub: int, extent: Measured) -> int:
-    kept = 0
-    for repeat in range(job.repeats):
+    kept, is_fixed = 0, job.bits < 0
+    for repeat in range(1 if is_fixed else job.repeats):
         for lane in range(0, job.lanes, 8):
-            bits = _pattern(job, ub, repeat, lane)
+            bits = _pattern(job.bits if is_fixed else ub + job.bits + repeat * job.bits_stride, lane, job.lanes)
             kept += (bits * 0x08040201 >> 3 & 0x11111111) * 0x11111111 >> 28 & 15  # how many are set
-    job.kept = kept
-    extent.start, extent.size, extent.sample = job.dst, kept * job.width, job.dst
+    job.kept = kept * job.repeats if is_fixed else kept
+    extent.start, extent.size, extent.sample = job.dst, job.kept * job.width, job.dst
     return 0
 
 
 @native
 def compress(job: Compress, data: int, control: int) -> int:
-    target, width = data + job.dst, job.width
+    target, width, lanes, block_stride = data + job.dst, job.width, job.lanes, job.block_stride
     end = target + job.kept * width
     for repeat in range(job.repeats):
-        for lane in range(0, job.lanes, 8):
-            bits, offset = _pattern(job, control, repeat, lane), lane * width
-            source = data + job.src + repeat * job.repeat_stride + (offset >> 5) * job.block_stride + (offset & 31)
+        pattern = job.bits if job.bits < 0 else control + job.bits + repeat * job.bits_stride
+        first = data + job.src + repeat * job.repeat_stride
+        for lane in range(0, lanes, 8):
+            bits, source = (
+                _pattern(pattern, lane, lanes),
+                first + (lane * width >> 5) * block_stride + (lane * width & 31),
+            )
             while bits and target < end:
-                if bits & 1:
-                    _copy_element(target, source, width)
-                    target += width
-                bits >>= 1
-                source += width
+                lowest = _PLACES >> ((bits & -bits) * _DE_BRUIJN >> 3 & 0x1C) & 7
+                _copy_element(target, source + lowest * width, width)
+                target += width
+                bits &= bits - 1
     return job.kept
 
 

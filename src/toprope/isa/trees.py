@@ -1,16 +1,14 @@
 """Machine code for reductions."""
 
 from collections.abc import Callable
-from typing import Any
-
-from llvmlite import ir
 
 from toprope.chips import REPEAT_BYTES
-from toprope.dtypes import bit, float32, int32, int64
+from toprope.dtypes import float32, int32, int64
 from toprope.isa.instruction import Reduction, Trait, Variant
-from toprope.isa.lanes import Lanes, joined, minimum, where
-from toprope.isa.lowering import I32, I64, Body
+from toprope.isa.lanes import Lanes, minimum, where
+from toprope.isa.lowering import Body
 from toprope.isa.modes import ReduceOrder
+from toprope.isa.repeats import Blocks, active_lanes
 
 
 def group_lanes(variant: Variant) -> int:
@@ -50,28 +48,20 @@ def _ordered(best: Lanes, index: Lanes, order: int) -> Lanes:
     return best.bits().pick([0, 1] if order == ReduceOrder.ORDER_VALUE_INDEX else [1, 0], index)
 
 
-def _block_offsets(body: Body, active: Lanes, stride: Any) -> list[Any]:
-    """A masked block may lie outside memory, so the first block is read in its place."""
-    used, builder = _tree(active, Lanes.__or__, 8).value, body.builder
-    return [
-        builder.select(builder.extract_element(used, I32(block)), builder.mul(stride, I64(block)), I64(0))
-        for block in range(8)
-    ]
-
-
 def reduction_body(variant: Variant, entry: Reduction) -> int:
     """Counts repeats. Its arguments count bytes; the last says how many repeats the register already stands for."""
     body, dtype = Body(9), variant.dtypes[1]
     dst, src, dst_stride, src_stride, block_stride, mask_low, mask_high, register, earlier = body.arguments
     width, patterns = REPEAT_BYTES // dtype.size, body.unpack(earlier, dtype, 1).bits().dtype
     results, index_register = width // group_lanes(variant), body.offset(register, (1, dtype.size))
-    mask = joined([body.unpack(word, int64, 1) for word in (mask_low, mask_high)])
-    active = body.unpack(body.builder.bitcast(mask.value, ir.IntType(128)), bit, width)
-    offsets = _block_offsets(body, active, block_stride)
+    active = active_lanes(body, mask_low, mask_high, width)
+    source, results_used = (
+        Blocks(body, dtype, active, src, block_stride, src_stride),
+        _tree(active, Lanes.__or__, results),
+    )
     has_index = entry.modes is not None and variant.mode != ReduceOrder.ORDER_ONLY_VALUE
     with body.loop(body.direct[0]) as repeat:
-        source, target = body.offset(src, (repeat, src_stride)), body.offset(dst, (repeat, dst_stride))
-        lanes = joined([body.load(body.builder.add(source, offset), dtype, width // 8) for offset in offsets])
+        lanes, target = source.load(repeat), body.offset(dst, (repeat, dst_stride))
         # Only sums round, and so saturate, on the way.
         lanes = (lanes.to(float32) if entry.identity else lanes).under(variant.overflow)
         chosen = where(active, lanes, entry.identity)
@@ -92,6 +82,6 @@ def reduction_body(variant: Variant, entry: Reduction) -> int:
         if has_index:
             result = _ordered(result, index, variant.mode)
         elif results > 1:
-            result = where(_tree(active, Lanes.__or__, results), result, body.load(target, dtype, results))
+            result = where(results_used, result, body.load(target, dtype, results))
         body.store(target, result)
     return body.finish()

@@ -7,7 +7,7 @@ from toprope.native.language import address_of, at, bytes_at, call, copy_bytes, 
 
 
 @native
-def lane_is_on(step: Step, lane: int) -> bool:
+def _lane_is_on(step: Step, lane: int) -> bool:
     return (step.mask_low if lane < 64 else step.mask_high) >> (lane & 63) & 1 == 1
 
 
@@ -31,7 +31,7 @@ def split_runs(bench: Bench, step: Step) -> int:
         end = min(step.lanes, (lane // span + 1) * span)
         if scattered:
             limit, end = end, lane
-            while end < limit and lane_is_on(step, end):
+            while end < limit and _lane_is_on(step, end):
                 end += 1
         if end > lane:
             bench.runs[count].first, bench.runs[count].lanes = lane, end - lane
@@ -50,8 +50,24 @@ def lane_bit(operand: Operand, repeat: int, lane: int) -> int:
 
 
 @native
+def _by_repeats(bench: Bench, step: Step) -> None:
+    arguments = bench.arguments
+    arguments[0], arguments[1], arguments[2] = step.mask_low, step.mask_high, step.scalar
+    if not step.mask_low | step.mask_high:
+        arguments[0], arguments[1] = low_bits(step.lanes), low_bits(step.lanes - 64)
+    for index in range(step.arity):
+        operand = step.operands[index]
+        arguments[3 + 3 * index] = bench.ub + operand.address
+        arguments[4 + 3 * index], arguments[5 + 3 * index] = operand.block_stride, operand.repeat_stride
+    call(at(Code, step.code).repeats_body, address_of(arguments), step.repeats)
+
+
+@native
 def _lanewise(bench: Bench, step: Step) -> None:
     body, run_count = at(Code, step.code).body, split_runs(bench, step)
+    if run_count > 1 and at(Code, step.code).repeats_body:
+        _by_repeats(bench, step)
+        return
     bench.arguments[step.arity] = step.scalar
     for repeat in range(step.repeats):
         for run in range(run_count):

@@ -1,10 +1,10 @@
 """Follows undefined bytes through UB. Using them is no fault until they reach an output, an address or scalar code."""
 
-from toprope.engine.core.execute import lane_bit, lane_is_on, split_runs
+from toprope.engine.core.execute import lane_bit, split_runs
 from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.state import Access, Code, Machine, Operand, Shade, Step
 from toprope.isa.instruction import Trait
-from toprope.native.language import at, bytes_at, fill_bytes, highest_byte, native
+from toprope.native.language import at, bytes_at, fill_bytes, highest_byte, native, words_at
 
 
 @native
@@ -96,38 +96,66 @@ def _trace_lanes(m: Machine, step: Step, repeat: int, first: int, end: int) -> N
 
 
 @native
+def _same_bytes(address: int, size: int) -> int:
+    """How many of these bytes, from the first on, equal the first."""
+    data, count = bytes_at(address), 0
+    word = data[0] * 0x0101010101010101
+    while count + 8 <= size and words_at(address + count)[0] == word:
+        count += 8
+    while count < size and data[count] == data[0]:
+        count += 1
+    return count
+
+
+@native
+def _trace_stretch(m: Machine, step: Step, repeat: int, lane: int, lanes: int) -> int:
+    """Shade as many of these lanes as have alike sources, or at least one. Returns their number."""
+    shadow, dst, traits, shade = m.core[0].shadow, step.operands[0], at(Code, step.code).traits, 0
+    for index in range(0 if traits & Trait.READS_DESTINATION else 1, step.arity):
+        source = step.operands[index]
+        position = lane_bit(source, repeat, lane)
+        start, size = shadow + (position >> 3), (position & 7) + lanes * source.bits + 7 >> 3
+        own = highest_byte(start, size)
+        if own > Shade.DATA:
+            own, alike = bytes_at(start)[0], _same_bytes(start, size) * 8 - (position & 7)
+            lanes = 0 if Shade.DATA < own < Shade.FRESH else min(lanes, alike // source.bits)
+        shade = max(shade, own)
+    target = lane_bit(dst, repeat, lane)
+    whole_bytes = 0 if target & 7 else lanes * dst.bits >> 3
+    if whole_bytes and not (traits & Trait.SELECTS and shade > Shade.DATA):
+        fill_bytes(shadow + (target >> 3), shade, whole_bytes)
+        return 8 * whole_bytes // dst.bits
+    _trace_lanes(m, step, repeat, lane, lane + max(lanes, 1))
+    return max(lanes, 1)
+
+
+@native
 def trace_lanewise(m: Machine, step: Step) -> None:
-    """Shade each lane of the result. Stretches whose sources are all defined take one fill."""
-    shadow, dst = m.core[0].shadow, step.operands[0]
-    first_source = 0 if at(Code, step.code).traits & Trait.READS_DESTINATION else 1
+    """Shade each lane of the result, in stretches that grow while the sources stay alike."""
     run_count = split_runs(m.bench, step)
     for repeat in range(step.repeats):
         for run in range(run_count):
-            lane = m.bench.runs[run].first
+            lane, done = m.bench.runs[run].first, 0
             end = lane + m.bench.runs[run].lanes
             while lane < end:
-                lanes, shade = min(64, end - lane), 0
-                for index in range(first_source, step.arity):
-                    source = step.operands[index]
-                    position = lane_bit(source, repeat, lane)
-                    size = (position & 7) + lanes * source.bits + 7 >> 3
-                    shade = max(shade, highest_byte(shadow + (position >> 3), size))
-                if shade <= Shade.DATA and dst.bits >= 8:
-                    fill_bytes(shadow + (lane_bit(dst, repeat, lane) >> 3), shade, lanes * dst.bits >> 3)
-                else:
-                    _trace_lanes(m, step, repeat, lane, lane + lanes)
-                lane += lanes
+                done = _trace_stretch(m, step, repeat, lane, min(2 * done + 128, end - lane))
+                lane += done
 
 
 @native
 def trace_reduction(m: Machine, step: Step) -> None:
-    code, dst = at(Code, step.code), step.operands[0]
+    code, dst, src, shadow = at(Code, step.code), step.operands[0], step.operands[1], m.core[0].shadow
+    run_count = split_runs(m.bench, step)
     for repeat in range(step.repeats):
-        for result in range((step.lanes + code.group - 1) // code.group):
-            shade = -1
-            for lane in range(result * code.group, min((result + 1) * code.group, step.lanes)):
-                if not step.mask_low | step.mask_high or lane_is_on(step, lane):
-                    shade = max(shade, _lane_shade(m, step.operands[1], repeat, lane))
-            if shade >= 0:
+        result = shade = -1
+        for run in range(run_count):
+            lane = m.bench.runs[run].first
+            end = lane + m.bench.runs[run].lanes
+            while lane < end:
+                if lane // code.group != result:
+                    result, shade = lane // code.group, 0
+                lanes = min(end, (result + 1) * code.group) - lane
+                shade = max(shade, highest_byte(shadow + (lane_bit(src, repeat, lane) >> 3), lanes * src.bits >> 3))
                 start = dst.address + repeat * dst.repeat_stride + result * code.result_bytes
-                fill_bytes(m.core[0].shadow + start, shade, code.result_bytes)
+                fill_bytes(shadow + start, shade, code.result_bytes)
+                lane += lanes

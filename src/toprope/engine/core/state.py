@@ -57,6 +57,7 @@ class Request(IntEnum):
     FAULT = 3  # describe Machine.faults[a]
     REGION = 4  # the region that holds address a, or -1
     POLL = 5  # the running block seems to be waiting for global memory to change
+    REPEATS_BODY = 6  # fill in that field of the Code at a
 
 
 class StepKind(IntEnum):
@@ -128,6 +129,7 @@ class Code(Struct):
     result_alignment: int
     register: int  # where in memory a reduction keeps its result over all repeats
     measure: int  # of a routine
+    repeats_body: int  # 0, or a second body for repeats that fall into several runs
 
 
 class Operand(Struct):

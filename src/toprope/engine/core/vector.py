@@ -55,12 +55,19 @@ def set_mask(m: Machine, masking: int, low: int, high: int, site: int) -> None:
 
 @native
 def _list_accesses(m: Machine, record: Vector, step: Step) -> bool:
-    code, usable = at(Code, step.code), True
-    for run in range(split_runs(m.bench, step)):
-        first = m.bench.runs[run].first
-        last = first + m.bench.runs[run].lanes - 1
-        for index in range(step.arity):
-            operand, tensor = step.operands[index], record.tensors[index]
+    code, usable, run_count = at(Code, step.code), True, split_runs(m.bench, step)
+    if run_count > 1 and step.kind == StepKind.LANEWISE:
+        ask_once(m, Request.REPEATS_BODY, step.code, 0)
+    for index in range(step.arity):
+        operand, tensor = step.operands[index], record.tensors[index]
+        # The runs are cut for all operands alike, but under a plain mask this one's may be neighbours, or the same.
+        in_one_piece = operand.block_stride <= BLOCK_BYTES and not step.mask_low | step.mask_high
+        for run in range(1 if in_one_piece else run_count):
+            first = m.bench.runs[run].first
+            lanes = m.bench.runs[run].lanes
+            if in_one_piece and run_count > 1:
+                lanes = step.lanes if operand.block_stride else min(step.lanes, 8 * BLOCK_BYTES // operand.bits)
+            last = first + lanes - 1
             start, end = lane_bit(operand, 0, first) >> 3, lane_bit(operand, 0, last) + operand.bits + 7 >> 3
             if index == 0 and code.traits & Trait.TOTALS:
                 start, end = operand.address, operand.address + code.result_bytes

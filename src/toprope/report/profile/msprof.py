@@ -48,7 +48,9 @@ def pipe_utilization(tasks: Sequence[Task]) -> Iterator[str]:
 
 def _block_rows(task: Task) -> Iterator[list[Any]]:
     profile, no_cube = task.profile, ["NA"] * len(_BLOCK_CUBE_COLUMNS)
-    for block, (time, busy) in enumerate(zip(profile.block_times_us.tolist(), profile.block_busy_us.tolist(), strict=True)):
+    for block, (time, busy) in enumerate(
+        zip(profile.block_times_us.tolist(), profile.block_busy_us.tolist(), strict=True)
+    ):
         figures = _vector_figures(time, round(time * profile.chip.clock_mhz), busy)
         yield [block, "vector0", *no_cube, *figures, "NA", task.number, _as_text(task.kernel), _ESTIMATE]
 
