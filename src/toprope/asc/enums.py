@@ -9,9 +9,11 @@ from toprope.engine.core.records import ALL_PIPES
 CUBE_PIPES = ("M", "MTE1", "FIX")
 _PIPE_NAMES = (*(pipe.name for pipe in Pipe), *CUBE_PIPES)
 
-PipeID = IntEnum(
-    "PipeID", {f"PIPE_{name}": number for number, name in enumerate(_PIPE_NAMES)} | {"PIPE_ALL": ALL_PIPES}
-)  # type: ignore[misc]
+
+class PipeID(IntEnum):
+    PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_M, PIPE_MTE1, PIPE_FIX = range(len(_PIPE_NAMES))
+    PIPE_ALL = ALL_PIPES
+
 
 # An event's number is its source pipe times 16, plus its target.
 HardEvent = IntEnum(  # type: ignore[misc]

@@ -55,7 +55,8 @@ def _by_repeat(entry: Reduction) -> Callable[..., None]:
         is_set_mask: bool = True,
     ) -> None:
         if isinstance(order, bool):  # a sum has no order, so its eighth argument is `is_set_mask`
-            order, is_set_mask = None, order
+            is_set_mask = order
+            order = None
         strides = (1, dst_rep_stride, src_blk_stride, src_rep_stride)
         issue_repeats(entry, order or 0, 0, (dst.words, src.words), mask, repeat_time, strides, is_set_mask)
 
@@ -138,7 +139,8 @@ def _extreme(entry: Reduction) -> Callable[..., None]:
         mask: Mask | None = None,
     ) -> None:
         if isinstance(repeat_time, bool):  # after a count comes `cal_index`
-            repeat_time, cal_index = None, repeat_time
+            cal_index = repeat_time
+            repeat_time = None
         order = ReduceOrder.ORDER_VALUE_INDEX if cal_index else ReduceOrder.ORDER_ONLY_VALUE
         if repeat_time is None:
             issue_lanewise(entry, order, 0, (dst, src, shared_tmp_buffer), count)

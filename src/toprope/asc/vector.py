@@ -46,7 +46,7 @@ def issue_repeats(
     if not is_set_mask:
         masking, low = _REGISTER, 0
     elif isinstance(low, _LISTS):
-        masking, (low, high, *_) = _BITS, (*low, 0)
+        masking, low, high = _BITS, low[0], low[1] if len(low) > 1 else 0
     issue(_VECTOR, instruction.number, len(tensors), mode, masking, low, scalar, *tensors, high, repeats, strides)
 
 
@@ -78,7 +78,7 @@ def issue_lanewise(
         strides = (*strides[:2], 0, 0, *strides[2:])
     if len(strides) < 2 * len(words):
         raise TypeError(f"{instruction.name} needs a BinaryRepeatParams, not a {type(repeat_params).__name__}")
-    repeats = repeat_time if repeat_times is None else repeat_times
+    repeats: Any = repeat_time if repeat_times is None else repeat_times
     issue_repeats(instruction, mode, scalar, words, count if mask is None else mask, repeats, strides, is_set_mask)
 
 

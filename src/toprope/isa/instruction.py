@@ -75,7 +75,7 @@ class Lanewise(Instruction):
 
     def variant(self, dtypes: Signature, mode: int) -> Variant | None:
         own = super().variant(tuple(self.reinterprets.get(dtype, dtype) for dtype in dtypes), mode)
-        return own or (self.stand_in and self.stand_in.variant(dtypes, 0))
+        return self.stand_in.variant(dtypes, 0) if self.stand_in and not own else own
 
     @property
     def takes_scalar(self) -> bool:

@@ -1,5 +1,6 @@
 """Machine code for reductions."""
 
+import operator
 from collections.abc import Callable
 
 from toprope.chips import REPEAT_BYTES
@@ -57,7 +58,7 @@ def reduction_body(variant: Variant, entry: Reduction) -> int:
     active = active_lanes(body, mask_low, mask_high, width)
     source, results_used = (
         Blocks(body, dtype, active, src, block_stride, src_stride),
-        _tree(active, Lanes.__or__, results),
+        _tree(active, operator.or_, results),
     )
     has_index = entry.modes is not None and variant.mode != ReduceOrder.ORDER_ONLY_VALUE
     with body.loop(body.direct[0]) as repeat:
