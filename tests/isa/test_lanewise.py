@@ -180,10 +180,11 @@ def test_a_later_repeat_adds_to_what_an_earlier_one_wrote():
     assert_same(after, rows[0] + rows.sum(axis=0))
 
 
-def test_logic_on_32_bits_counts_16_bit_lanes():
-    ones = np.full(8, -1, np.int32)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_logic_on_other_sizes_counts_16_bit_lanes(dtype):
+    ones = np.full(32, 255, np.uint8).view(dtype)
     after, _ = run(lambda dst, src: asc.bitwise_or(dst, src, src, 7), 0 * ones, ones)
-    assert after.tolist() == [-1, -1, -1, 0xFFFF, 0, 0, 0, 0]
+    assert after.tobytes() == b"\xff" * 14 + bytes(18)
 
 
 UNARY = asc.UnaryRepeatParams()

@@ -72,7 +72,7 @@ def _half_precision(dtype: DType) -> Codec:
 
 
 def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 POINTER = scalar(ctypes.c_size_t)

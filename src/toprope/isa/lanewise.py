@@ -86,8 +86,8 @@ _SLOW = {"cycles": (4, 2)}
 _ACCUMULATES = {"traits": Trait.READS_DESTINATION}
 _BITWISE = {"traits": Trait.BITWISE}
 _DEQUANTIZES = {"traits": Trait.DEQ_SCALE}
-# A count of 32-bit elements is taken as one of 16-bit lanes, so half of them are done.
-_LOGICAL = {"traits": Trait.BITWISE, "reinterprets": {int32: int16, uint32: uint16}}
+# Whatever the size of the elements, the count is one of 16-bit lanes.
+_LOGICAL = {"traits": Trait.BITWISE, "reinterprets": dict.fromkeys((int8, uint8, int32, uint32), uint16)}
 
 ADD = lanewise("add", NUMBERS, lambda src0, src1: src0 + src1, "src0 + src1")
 lanewise("sub", NUMBERS, lambda src0, src1: src0 - src1, "src0 - src1")
