@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-_SOURCE_SUFFIXES = (".py", ".asc", ".aicpu", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp")
+_SOURCE_SUFFIXES = (".py", ".asc", ".aicpu", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".toml")
 
 
 class ReportFile(click.Path):

@@ -52,6 +52,7 @@ class Cluster:
             self.close()
             raise UsageError(f"the Dask scheduler at {address} has no workers") from None
         specs = [subject.given_operator, subject.given_reference]
+        specs += map(str, subject.include_dirs)
         files = {str(file): file.read_bytes() for spec in specs if spec for file in _sources(spec)}
         self._parcel = pickle.dumps(_Parcel(_rooted(subject, ""), sessions.current.options, files))
 
@@ -101,7 +102,8 @@ def _rooted(subject: Subject, root: str) -> Subject:
         return f"{root}{path.resolve()}{':' * bool(name)}{name}" if path else name
 
     reference = subject.given_reference and moved(subject.given_reference)
-    return replace(subject, given_operator=moved(subject.given_operator), given_reference=reference)
+    directories = tuple(Path(f"{root}{directory}") for directory in subject.include_dirs)
+    return replace(subject, given_operator=moved(subject.given_operator), given_reference=reference, include_dirs=directories)
 
 
 def _run_task(parcel: bytes, cases: bytes) -> bytes:

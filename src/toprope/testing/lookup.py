@@ -4,8 +4,7 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -21,20 +20,24 @@ from toprope.runtime.operators import Operator, find_operator, registered
 def split(spec: str) -> tuple[Path | None, str]:
     """The file or folder that `spec` starts with, if any, and the name that remains."""
     path, _, name = spec.rpartition(":")
-    if path.lower().endswith(".py"):
+    if path.lower().endswith(".py") or (path and os.path.isdir(Path(path, "op_host"))):
         return Path(path), name
     if os.path.isfile(f"{spec}.py") and not os.path.isdir(spec):
         return Path(f"{spec}.py"), ""
     return (Path(spec), "") if spec.lower().endswith(".py") or "/" in spec or os.path.isdir(spec) else (None, spec)
 
 
-def locate_operator(spec: str) -> Operator:
-    """A registered operator's name, an operator folder, or `FILE.py` with an optional `:NAME`."""
+def locate_operator(spec: str, defines: Sequence[str] = (), include_dirs: Sequence[Path] = ()) -> Operator:
+    """A registered operator's name, or else an operator folder or a Python file, with an optional `:NAME`."""
     path, name = split(spec)
+    if path and path.is_dir():
+        from toprope.cxx.folders.loading import load_operator
+
+        return load_operator(path, name or None, defines=defines, include_dirs=include_dirs)
+    if defines or include_dirs:
+        raise UsageError(f"-D and -I are for operator folders, and {spec} is not one")
     if path is None:
         return find_operator(name)
-    if path.is_dir():
-        return import_module("toprope").load_operator(path)  # type: ignore[no-any-return]
     known = set(registered())
     values = vars(_import_file(path))
     # What the file registers comes before what it only imports.

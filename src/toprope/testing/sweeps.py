@@ -11,6 +11,7 @@ from typing import Any
 
 from toprope import sessions
 from toprope.chips import DEFAULT_CHIP
+from toprope.dtypes import as_dtype
 from toprope.errors import AclError, UsageError
 from toprope.runtime.definitions import OpDef
 from toprope.runtime.operators import Operator
@@ -41,6 +42,8 @@ def sweep(
     timeout: float | None = None,
     jobs: int | None = None,
     dask: str | None = None,
+    defines: Sequence[str] = (),
+    include_dirs: Sequence[str | os.PathLike[str]] = (),
 ) -> Verdict:
     """Run an operator over its dtypes and awkward shapes, under the current session's chip and options.
 
@@ -49,14 +52,16 @@ def sweep(
     start = time.perf_counter()
     spec = operator if isinstance(operator, Operator) else os.fspath(operator)
     file = _cases_file(spec, cases)
-    subject = Subject(spec, reference or _reference_of(file), seed, timeout)
+    directories = tuple(Path(directory).resolve() for directory in include_dirs)
+    subject = Subject(spec, reference or _reference_of(file), seed, timeout, tuple(defines), directories)
     try:
         definition = subject.operator.definition.on(sessions.current.options.chip)
     except AclError as error:
         raise UsageError(f"{error.message}; choose another with --soc") from None
     compares = subject.reference is not None
     chosen = _settings(definition, file, only, settings or {}, tuple(map(as_shape, shapes)))
-    planned = _plan(definition, chosen, list(map(str, [dtypes] if isinstance(dtypes, str) else dtypes)))
+    listed = [dtypes] if isinstance(dtypes, str) else dtypes
+    planned = _plan(definition, chosen, [one if isinstance(one, str) else as_dtype(one).name for one in listed])
     results = _run(subject, planned, sessions.current.options.threads if jobs is None else jobs, dask)
     command = _command(subject, cases, reference, settings or {})
     return Verdict(definition, results, compares, command, time.perf_counter() - start)
@@ -153,6 +158,8 @@ def _command(subject: Subject, cases: object, reference: object, settings: Table
     options, given = sessions.current.options, subject.given_operator
     pairs = [
         ("--soc", options.chip is not DEFAULT_CHIP and options.chip.name),
+        *(("-D", define) for define in subject.defines),
+        *(("-I", directory) for directory in subject.include_dirs),
         ("--cases", cases),
         ("--reference", isinstance(reference, str) and reference),
         ("--seed", subject.seed),

@@ -36,11 +36,13 @@ class Subject:
     given_reference: str | Callable[..., Any] | None = None
     seed: int = 0
     timeout: float | None = None
+    defines: tuple[str, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
 
     @cached_property
     def operator(self) -> Operator:
         given = self.given_operator
-        return locate_operator(given) if isinstance(given, str) else given
+        return locate_operator(given, self.defines, self.include_dirs) if isinstance(given, str) else given
 
     @cached_property
     def reference(self) -> Callable[..., Any] | None:
