@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 FAULTS = """
-        if (data.elements == 7) { *static_cast<volatile int*>(nullptr) = 1; }
+        if (data.elements == 7) { __builtin_trap(); }
         for (volatile int64_t size = data.elements; size == 9;) {}
 """
 
@@ -40,6 +40,7 @@ def test_the_cxx_template_passes_and_runs(toprope):
     header.write_text(clean.replace("        tile = data.tile;", f"        tile = data.tile;{FAULTS}"))
     result = toprope("test ops/MyOp2 --dtype float32 --shape 7 --shape 8 --shape 9 --shape 10 --timeout 1")
     assert "MyOp2: 2 passed, 2 failed" in result.stdout
+    assert "error[crash]: the program crashed with " in result.stdout
     assert "error[timeout]" in result.stdout
     assert all(line.strip() in result.stdout for line in FAULTS.splitlines())
 

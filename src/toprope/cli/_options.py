@@ -1,11 +1,27 @@
-"""Parameter types that several commands share."""
+"""Options and parameter types that several commands share."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from toprope.chips import DEFAULT_CHIP
+
 _SOURCE_SUFFIXES = (".py", ".asc", ".aicpu", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".toml")
+
+soc_option = click.option(
+    "--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip."
+)
+auto_sync_option = click.option(
+    "--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation."
+)
+suppress_option = click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
+defines_option = click.option(
+    "-D", "defines", multiple=True, metavar="NAME=VALUE", help="Define a macro, as for a compiler."
+)
+include_dirs_option = click.option(
+    "-I", "include_dirs", multiple=True, type=click.Path(path_type=Path), help="Search for headers here."
+)
 
 
 class ReportFile(click.Path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from toprope.chips import DEFAULT_CHIP
+from toprope.cli import _options
 from toprope.cli._options import ReportFile
 
 
@@ -25,15 +25,15 @@ class _WithProgramArguments(click.Command):
 
 @click.command(cls=_WithProgramArguments)
 @click.argument("program", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip.")
+@_options.soc_option
 @click.option("--json", "json_file", type=ReportFile(), help="Write findings and launches, for CI.")
 @click.option(
     "--profile", type=click.Path(path_type=Path), metavar="DIR", help="Estimate device time; write reports here."
 )
-@click.option("--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation.")
-@click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
-@click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Define a macro, as for a compiler.")
-@click.option("-I", "include_dirs", multiple=True, type=click.Path(path_type=Path), help="Search for headers here.")
+@_options.auto_sync_option
+@_options.suppress_option
+@_options.defines_option
+@_options.include_dirs_option
 def command(
     program: tuple[Path, ...],
     arguments: list[str],

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from toprope.chips import DEFAULT_CHIP
+from toprope.cli import _options
 from toprope.cli._options import ReportFile
 
 
@@ -26,9 +26,11 @@ from toprope.cli._options import ReportFile
 @click.option("--dask", metavar="ADDRESS", help="Run the cases on this Dask cluster.")
 @click.option("--junit", "--junit-xml", "junit", type=ReportFile(), help="Write JUnit XML.")
 @click.option("--json", "json_file", type=ReportFile(), help="Write findings and cases.")
-@click.option("--soc", default=DEFAULT_CHIP.name, show_default=True, metavar="NAME", help="Any A2 or A3 chip.")
-@click.option("--auto-sync/--no-auto-sync", default=True, help="Whether to assume the compiler's synchronisation.")
-@click.option("--suppress", multiple=True, metavar="CODE", help="Do not report findings of this code.")
+@_options.soc_option
+@_options.auto_sync_option
+@_options.suppress_option
+@_options.defines_option
+@_options.include_dirs_option
 def command(
     shapes: tuple[str, ...],
     assignments: tuple[str, ...],

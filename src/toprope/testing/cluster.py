@@ -103,7 +103,9 @@ def _rooted(subject: Subject, root: str) -> Subject:
 
     reference = subject.given_reference and moved(subject.given_reference)
     directories = tuple(Path(f"{root}{directory}") for directory in subject.include_dirs)
-    return replace(subject, given_operator=moved(subject.given_operator), given_reference=reference, include_dirs=directories)
+    return replace(
+        subject, given_operator=moved(subject.given_operator), given_reference=reference, include_dirs=directories
+    )
 
 
 def _run_task(parcel: bytes, cases: bytes) -> bytes:

@@ -78,10 +78,14 @@ class Verdict:
         return "\n\n".join(filter(None, parts))
 
     def _warnings(self) -> Iterator[str]:
-        groups = [group for group in self.groups() if not group.finding.is_error]
-        for finding, results in groups[:_SHOWN_GROUPS]:
-            yield f"{styled(finding)}\n  {_cases(results)}"
-        yield _omitted(len(groups) - _SHOWN_GROUPS, "warning")
+        """One of each kind: the same habit usually repeats for every tensor."""
+        kinds: dict[str, list[Group]] = {}
+        for group in self.groups():
+            if not group.finding.is_error:
+                kinds.setdefault(group.finding.code, []).append(group)
+        for (finding, results), *others in kinds.values():
+            elsewhere = f"; --json has {counted(len(others), 'more place')}" if others else ""
+            yield f"{styled(finding)}\n  {_cases(results)}{elsewhere}"
 
     def _reasons(self) -> Iterator[str]:
         for outcome in (Outcome.REFUSED, Outcome.UNMODELLED, Outcome.BROKEN):

@@ -152,6 +152,7 @@ def _serve(subject: Subject, connection: Connection, parents: Connection, output
         signal.signal(number, signal.SIG_DFL)
     if bridge := sys.modules.get("toprope.cxx.bridge"):
         bridge.runtime().toprope_watch(trace.fileno())
+        bridge.runtime().toprope_unbuffer()
     else:
         faulthandler.enable(trace, all_threads=False)
         faulthandler.register(signal.SIGPROF, trace, all_threads=False, chain=True)
@@ -163,4 +164,6 @@ def _serve(subject: Subject, connection: Connection, parents: Connection, output
             signal.setitimer(signal.ITIMER_PROF, 0)
             sys.stdout.flush()
             ctypes.pythonapi.fflush(None)
+            if os.fstat(trace.fileno()).st_size:  # a C++ kernel crashed, and came back only to hand over its findings
+                os._exit(1)
             connection.send(result)
