@@ -29,6 +29,7 @@ class Kernel:
     include_dirs: Sequence[Path]
     preamble: str
     auto_sync: bool
+    batch_mode: bool
 
     @cached_property
     def _caller(self) -> bridge.Callback:
@@ -98,7 +99,9 @@ class Prepared:
             message = f"kernel {self.kernel.entry} has {wanted} parameters, but gets {len(pointers)} arguments"
             raise refusal(Status.INNER, message, kind="tiling-mismatch")
         workspace = next((span.address for span in spans if span.role is Role.WORKSPACE), 0)
-        launches.take_call().run(self.cores, spans, auto_sync=self.kernel.auto_sync, workspace=workspace)
+        launches.take_call().run(
+            self.cores, spans, auto_sync=self.kernel.auto_sync, workspace=workspace, batch_mode=self.kernel.batch_mode
+        )
 
 
 def _list_table(shapes: Sequence[Sequence[int]], addresses: Sequence[int]) -> bytes:
@@ -115,6 +118,7 @@ def load_kernel(
     include_dirs: Sequence[str | PathLike[str]] = (),
     preamble: str = "",
     auto_sync: bool = True,
+    batch_mode: bool = True,
 ) -> Kernel:
     """The kernel `entry`, with any template arguments, of the file at `path`. `preamble` is C++ to put before it."""
-    return Kernel(Path(path), entry, tuple(defines), tuple(map(Path, include_dirs)), preamble, auto_sync)
+    return Kernel(Path(path), entry, tuple(defines), tuple(map(Path, include_dirs)), preamble, auto_sync, batch_mode)

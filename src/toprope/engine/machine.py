@@ -82,7 +82,7 @@ def load() -> None:
     call(lifecycle.reset)
 
 
-def call(function: Callable[..., int], *arguments: int) -> int:
+def call(function: Callable[..., int | None], *arguments: int) -> int:
     """Call an export of the library that takes the machine first."""
     return LIBRARY.function(function, hold_gil=True)(ADDRESS, *arguments)
 

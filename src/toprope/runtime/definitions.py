@@ -199,6 +199,7 @@ class Tiling:
     data: Any = ()  # a struct, or a tuple of arguments
     key: int = 0
     workspace: int | None = None  # bytes of scratch memory; None if the kernel has no such parameter
+    batch_mode: bool = True  # False for a C++ tiling that does not call SetScheduleMode(1)
 
 
 @dataclass

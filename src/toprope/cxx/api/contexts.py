@@ -73,7 +73,7 @@ class Node:
         self.name, self.inputs, self.outputs = name, _Side(inputs), _Side(outputs)
         self._kept: list[Any] = []
         self.attrs = [self._store(attr.type, value) for attr, value in attrs]
-        self.compile_info = self.cores = self.key = self.workspace_count = 0
+        self.compile_info = self.cores = self.key = self.workspace_count = self.schedule_mode = 0
         self.workspaces = (ctypes.c_size_t * _MAX_WORKSPACES)()
         self.data = ctypes.create_string_buffer(_TILING_CAPACITY)
         self.raw = (ctypes.c_size_t * 3)(_TILING_CAPACITY, 0, ctypes.addressof(self.data))
@@ -114,7 +114,8 @@ class Node:
         if self.raw[1] > _TILING_CAPACITY:
             message = f"{self.name}: the tiling data has {self.raw[1]:,} bytes, over the {_TILING_CAPACITY:,} allowed"
             raise refusal(Status.TILING_ERROR, message)
-        return Tiling(self.cores, ctypes.string_at(self.data, self.raw[1]), self.key, sum(self.workspaces))
+        data = ctypes.string_at(self.data, self.raw[1])
+        return Tiling(self.cores, data, self.key, sum(self.workspaces), batch_mode=self.schedule_mode == 1)
 
     def workspace_sizes(self, count: int) -> int:
         self.workspace_count = count
@@ -169,7 +170,9 @@ def _resource(label: str, key: str) -> str | None:
         "version": {"SoC_version": chip.name, "Short_SoC_version": short_name, "NpuArch": 2201},
         "SoCInfo": {
             **dict.fromkeys(["ai_core_cnt", "cube_core_cnt"], chip.cube_cores),
-            **{"vector_core_cnt": chip.vector_cores, "l2_size": chip.l2_bytes, "memory_size": chip.hbm_bytes},
+            "vector_core_cnt": chip.vector_cores,
+            "l2_size": chip.l2_bytes,
+            "memory_size": chip.hbm_bytes,
         },
         "AICoreSpec": {"ub_size": chip.ub_bytes, "ubblock_size": 32, "cube_freq": chip.clock_mhz},
     }
@@ -284,5 +287,6 @@ with header.namespace("gert"):
             _type = "uint64_t" if _field == "key" else "uint32_t"
             header.declare(f"ge::graphStatus Set{_name}({_type} value)", _setter(_field))
             header.declare(f"{_type} Get{_name}() const", partial(lambda field, node: getattr(node, field), _field))
-        for _name in ("ScheduleMode", "NeedAtomic", "LocalMemorySize", "DynUBufSize", "TilingCond", "AicpuBlockDim"):
+        header.declare("ge::graphStatus SetScheduleMode(uint32_t value)", _setter("schedule_mode"))
+        for _name in ("NeedAtomic", "LocalMemorySize", "DynUBufSize", "TilingCond", "AicpuBlockDim"):
             header.text(f"ge::graphStatus Set{_name}(uint32_t) {{ return ge::GRAPH_SUCCESS; }}")

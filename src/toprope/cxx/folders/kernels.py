@@ -67,6 +67,17 @@ def tiling_structs(registry: Registry, operator: str, key: int | None = None) ->
     return f'#include "kernel_tiling/kernel_tiling.h"\n{text}' + f"using TopropeTiling = {chosen};\n" * bool(chosen)
 
 
+def branch_keys(code: str) -> set[int]:
+    """The tiling keys that a kernel tests for; none unless each is a plain number, or a macro for one."""
+    macros = re.findall(r"#\s*define\s+(\w+)[ \t]+(\S+)", code)
+    tested = re.findall(r"\bTILING_KEY_IS\s*\(\s*([^()]*?)\s*[()]", code)
+    words = [value for word in tested for value in [value for name, value in macros if name == word] or [word]]
+    numbers = [re.fullmatch(r"\(?(0|[1-9]\d*)[uUlL]*\)?", word) for word in words]
+    if None in numbers or re.search(r"\bTILING_KEY_(VAR|LIST)\b", code):
+        return set()
+    return {int(number[1]) for number in numbers if number}
+
+
 @dataclass(frozen=True)
 class Entry:
     path: Path
@@ -102,7 +113,7 @@ class Variants:
     _built: dict[tuple[Any, ...], kernels.Kernel] = field(default_factory=dict)
 
     def __call__(self, context: Context, tiling: Tiling) -> "_WithShapes":
-        key = tiling.key, *_type_defines(context)
+        key = tiling.key, tiling.batch_mode, *_type_defines(context)
         if key not in self._built:
             self._built[key] = self._load(*key)
         return _WithShapes(self._built[key], context)
@@ -116,10 +127,14 @@ class Variants:
         templates = self.registry.templates
         return templates.get(self.operator) or next(iter(templates.values()), None)
 
-    def _load(self, key: int, *type_defines: str) -> kernels.Kernel:
+    def _load(self, key: int, batch_mode: bool, *type_defines: str) -> kernels.Kernel:
         if self.entry is None:
             raise UnsupportedError(f"{self.folder.path} has no Ascend C kernel of {self.operator} for this chip")
         name, preamble = self.entry.name, CODE_MACROS + tiling_structs(self.registry, self.operator, key)
+        keys = branch_keys("".join(map(code_of, {self.entry.path, *self.folder.files("op_kernel", headers=True)})))
+        if keys and key not in keys and not self.entry.is_template:
+            message = f"the tiling key is {key}, and kernel {name} has branches only for {sorted(keys)}"
+            raise refusal(Status.FIND_KERNEL_ERROR, message, kind="tiling-mismatch")
         if self.entry.is_template:
             if self._template is None:
                 message = f"kernel {name} is a template, but no ASCENDC_TPL_ARGS_DECL declares its arguments"
@@ -133,6 +148,7 @@ class Variants:
             include_dirs=self._include_dirs,
             preamble=preamble,
             auto_sync=self.settings.auto_sync,
+            batch_mode=batch_mode,
         )
 
 
