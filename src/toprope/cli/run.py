@@ -62,7 +62,8 @@ def command(
             with contextlib.suppress(KernelError):  # its findings are in the session
                 status = run_program(program, arguments, defines, include_dirs)
         finally:
-            print_findings(run)
+            if run.launches or run.findings or not sys.exception():  # a failed build has nothing to sum up
+                print_findings(run)
             if json_file:
                 write_json(run, json_file)
             if folder:
