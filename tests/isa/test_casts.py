@@ -168,6 +168,19 @@ def test_scalar_cast(to, mode):
     assert_same(np.array([asc.scalar_cast(value, to, mode) for value in values], to.numpy), expected)
 
 
+def test_cast_deq_reads_the_table_as_it_now_is():
+    def body(dst, src, table):
+        asc.set_deq_scale(table, asc.VdeqInfo([1] * 16, [0] * 16, [True] * 16))
+        table.set_value(1, table.get_value(1) | 5 << 37)
+        asc.cast_deq(dst, src, 3, half_block=False)
+
+    arrays = np.zeros(3, np.int8), np.ones(3, np.int16), np.zeros(0, np.uint64)
+    assert run(body, *arrays)[0].tolist() == [1, 6, 1]
+    assert findings(lambda dst, src, _: asc.set_deq_scale(1, 0, True) or asc.cast_deq(dst, src, 3), *arrays) == [
+        "bad-argument"
+    ]
+
+
 def test_modes_that_the_chip_lacks_are_refused():
     arrays = np.zeros(8, np.int32), np.zeros(8, np.float32)
     assert findings(lambda dst, src: asc.cast(dst, src, RoundMode.CAST_NONE, 8), *arrays) == ["bad-argument"]

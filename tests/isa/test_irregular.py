@@ -56,7 +56,7 @@ def test_gatherb(rng, dtype):
 @over(*WORDS)
 def test_gather_mask(rng, dtype):
     fixed = [None, (2, 0), (2, 1), (4, 0), (4, 1), (4, 2), (4, 3), (1, 0)]
-    for pattern in [*range(8), 0, 0, 0]:
+    for pattern in [*range(8), 0] * 3:
         before, src, bits = awkward(rng, dtype), awkward(rng, dtype), rng.random(4096) < 0.6
         counts, mask, block, repeats, stride, bits_stride = draw(rng, (0, 2), (1, 400), (0, 4), (1, 6), (0, 12), (0, 3))
         lanes, kept = mask if counts else 256 // dtype.size, []
@@ -65,13 +65,14 @@ def test_gather_mask(rng, dtype):
 
         def body(dst, src, words):
             kept.append(asc.gather_mask(dst, src, pattern or words, bool(counts), mask, params))
+            kept.append(asc.get_gather_mask_remain_count())
 
         after, *_ = run(body, before, src, words)
         on = bits[places(1, lanes, repeats, 1, bits_stride)]
         if pattern:
             on[:] = np.arange(lanes) % fixed[pattern][0] == fixed[pattern][1]
         before[: on.sum()] = src[places(dtype.bits, lanes, repeats, block, stride)][on]
-        assert kept == [on.sum()]
+        assert kept == [on.sum()] * 2
         assert_same(after, before)
 
 

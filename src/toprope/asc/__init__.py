@@ -49,7 +49,7 @@ from toprope.asc.enums import (
     SaturationMode,
     TransposeType,
 )
-from toprope.asc.gathers import gather, gather_mask, gatherb
+from toprope.asc.gathers import gather, gather_mask, gatherb, get_gather_mask_remain_count
 from toprope.asc.interpolation import bilinear_interpolation
 from toprope.asc.kernel import ConstExpr, Kernel, jit
 from toprope.asc.layouts import brcb, create_vec_index, trans_data_to_5hd, transpose

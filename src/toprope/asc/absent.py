@@ -9,7 +9,7 @@ PARTS = {
         "fixpipe init_const_value load_data load_data_with_sparse load_data_with_transpose load_image_to_local mmad "
         "mmad_with_sparse set_aipp_functions set_fix_pipe_pre_quant_flag set_hf32_mode set_hf32_trans_mode "
         "set_load_data_boundary set_load_data_padding_value set_load_data_repeat set_mm_layout_transform "
-        "get_sys_workspace DataCopyEnhancedParams DataCopyCO12DstParams"
+        "get_sys_workspace set_sys_workspace DataCopyEnhancedParams DataCopyCO12DstParams"
     ),
     "older chips": "mrg_sort4 proposal_concat proposal_extract rp_sort16 scatter",
     "communication between chips": "get_hccl_context set_hccl_context",

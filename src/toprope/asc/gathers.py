@@ -24,6 +24,7 @@ from toprope.chips import BLOCK_BYTES, REPEAT_BYTES
 from toprope.dtypes import uint64
 from toprope.engine.core.records import MEASURED
 from toprope.engine.core.vector import MAX_REPEAT_LANES, MAX_STRIDE
+from toprope.engine.launch import active_launch
 from toprope.isa.gathers import COMPRESS, GATHER, GATHER_BLOCKS
 
 _FIXED_PATTERNS = (0x55, 0xAA, 0x11, 0x22, 0x44, 0x88, 0xFF)
@@ -115,4 +116,10 @@ def gather_mask(
         kept = issue_routine(
             COMPRESS, (dst, src0), repeats * -(-lanes * width // REPEAT_BYTES), operands, *arguments, 0
         )
+    active_launch().locals[COMPRESS] = kept
     return SCALAR_TYPES[uint64](kept)
+
+
+def get_gather_mask_remain_count() -> Any:
+    """What the last `gather_mask` returned."""
+    return SCALAR_TYPES[uint64](active_launch().locals.get(COMPRESS, 0))

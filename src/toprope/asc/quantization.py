@@ -1,32 +1,40 @@
 """CastDeq, and the scales that it shares with AddDeqRelu and with Cast from int32 to half."""
 
-from collections.abc import Iterable
 from itertools import product
 from operator import index
 from typing import Any
 
 from toprope.asc.params import UnaryRepeatParams, VdeqInfo
-from toprope.asc.routines import masked_repeats, register, restore_mask
+from toprope.asc.routines import in_range, masked_repeats, refuse, register, restore_mask
 from toprope.asc.scalars import bits_of
 from toprope.asc.tensors import LocalTensor
 from toprope.asc.vector import Mask, issue_lanewise, issue_repeats
-from toprope.chips import BLOCK_BYTES
+from toprope.chips import BLOCK_BYTES, Pipe
 from toprope.dtypes import float16, float32, int32, uint64
 from toprope.engine.core.records import Op, Register
-from toprope.engine.core.vector import MAX_REPEATS
+from toprope.engine.core.vector import MAX_REPEAT_LANES, MAX_REPEATS
 from toprope.engine.launch import active_launch
 from toprope.engine.machine import issue
 from toprope.isa.lanewise import DEQUANTIZE, REQUANTIZE
 from toprope.isa.modes import Spr
 
 _LANES = 16  # of a block of int16, each with its own word of the table
-_TABLE = register(Spr.DEQ_TABLE, uint64)
+_UNIFORM = register(Spr.DEQ_TABLE, uint64)  # the table that stands for one scale and offset
 
 
-def _fill(tables: Iterable[LocalTensor], info: VdeqInfo) -> None:
-    for table in tables:
-        for lane, (scale, offset, signed) in enumerate(zip(info.scale, info.offset, info.sign_mode, strict=True)):
-            table.set_value(lane, bits_of(scale, float32) | (index(offset) & 0x1FF) << 37 | bool(signed) << 46)
+def _fill(table: LocalTensor, info: VdeqInfo) -> None:
+    for lane, (scale, offset, signed) in enumerate(zip(info.scale, info.offset, info.sign_mode, strict=True)):
+        table.set_value(lane, bits_of(scale, float32) | (index(offset) & 0x1FF) << 37 | bool(signed) << 46)
+    active_launch().locals[VdeqInfo] = table
+
+
+def _table(is_vec_deq: bool) -> LocalTensor | None:
+    table: Any = active_launch().locals.get(VdeqInfo)
+    if table is not None and bool(is_vec_deq) == (table is not _UNIFORM):
+        return table  # type: ignore[no-any-return]
+    wanted = "a tensor and a VdeqInfo" if is_vec_deq else "a scale, an offset and a sign mode"
+    refuse(f"with isVecDeq {str(bool(is_vec_deq)).lower()}, CastDeq needs SetDeqScale to have been given {wanted}")
+    return None
 
 
 def set_deq_scale(
@@ -41,27 +49,24 @@ def set_deq_scale(
     first: Any = vdeq or scale
     second: Any = vdeq_info or offset
     if isinstance(first, LocalTensor):
-        _fill((first, _TABLE), second)
+        _fill(first, second)
+        event = issue(Op.FETCH_EVENT, Pipe.S, Pipe.V)
+        issue(Op.SET_FLAG, Pipe.S, Pipe.V, event)
+        issue(Op.WAIT_FLAG, Pipe.S, Pipe.V, event)
     elif second is not None:
-        _fill((_TABLE,), VdeqInfo([first] * _LANES, [second] * _LANES, [sign_mode] * _LANES))
+        _fill(_UNIFORM, VdeqInfo([first] * _LANES, [second] * _LANES, [sign_mode] * _LANES))
     else:
         issue(Op.SET_REGISTER, Register.DEQ_SCALE, bits_of(first, float16))
 
 
-def _requantize(dst: LocalTensor, src: LocalTensor, bits: int, repeats: int, dst_stride: int, src_stride: int) -> None:
+def _requantize(
+    dst: LocalTensor, src: LocalTensor, table: LocalTensor, bits: int, repeats: int, dst_stride: int, src_stride: int
+) -> None:
     """Each block of the source is a repeat here, since the results lie a block apart."""
     for first in range(0, repeats, MAX_REPEATS):
-        tensors = dst[first * dst_stride * BLOCK_BYTES].words, src[first * src_stride * _LANES].words, _TABLE.words
+        tensors = dst[first * dst_stride * BLOCK_BYTES].words, src[first * src_stride * _LANES].words, table.words
         strides = 1, dst_stride, 1, src_stride, 1, 0
         issue_repeats(REQUANTIZE, 0, 0, tensors, [bits], min(repeats - first, MAX_REPEATS), strides)
-
-
-def _requantize_count(dst: LocalTensor, src: LocalTensor, count: int) -> None:
-    restore_mask()
-    blocks, tail = divmod(index(count), _LANES)
-    _requantize(dst, src, 2**_LANES - 1, blocks, 1, 1)
-    _requantize(dst[blocks * BLOCK_BYTES], src[blocks * _LANES], 2**tail - 1, 1, 1, 1)
-    restore_mask()
 
 
 def _cast_count(
@@ -69,8 +74,12 @@ def _cast_count(
 ) -> None:
     if src.dtype is int32:
         issue_lanewise(DEQUANTIZE, 0, 0, (dst, src), count)
-    else:
-        _requantize_count(dst[_LANES * half_block], src, count)
+    elif in_range("the count", count, 0, MAX_REPEAT_LANES) and (table := _table(is_vec_deq)):
+        (blocks, tail), target = divmod(index(count), _LANES), dst[_LANES * half_block]
+        restore_mask()
+        _requantize(target, src, table, 2**_LANES - 1, blocks, 1, 1)
+        _requantize(target[blocks * BLOCK_BYTES], src[blocks * _LANES], table, 2**tail - 1, 1, 1, 1)
+        restore_mask()
 
 
 def _cast_repeats(
@@ -86,6 +95,8 @@ def _cast_repeats(
     if src.dtype is int32:
         issue_lanewise(DEQUANTIZE, 0, 0, (dst, src), mask, repeat_times, repeat_params, is_set_mask)
         return
+    if not (table := _table(is_vec_deq)):
+        return
     registers = active_launch().core.registers
     low, high, counts = (registers[name] for name in (Register.MASK_LOW, Register.MASK_HIGH, Register.MASK_COUNTS))
     parts = masked_repeats(8 * _LANES, mask if is_set_mask else [low, high], repeat_times)
@@ -94,7 +105,7 @@ def _cast_repeats(
     for (first, count, bits), block in product(parts, range(8)):
         target = dst[(first * dst_repeat + block * dst_block) * BLOCK_BYTES + _LANES * half_block]
         source = src[(first * src_repeat + block * src_block) * _LANES]
-        _requantize(target, source, (bits >> block * _LANES) % 2**_LANES, count, dst_repeat, src_repeat)
+        _requantize(target, source, table, (bits >> block * _LANES) % 2**_LANES, count, dst_repeat, src_repeat)
     registers[Register.MASK_LOW], registers[Register.MASK_HIGH], registers[Register.MASK_COUNTS] = low, high, counts
 
 

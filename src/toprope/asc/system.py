@@ -37,7 +37,8 @@ def get_sub_block_num() -> Any:
     return Int32(1)
 
 
-def get_arch_version() -> int:
+def get_arch_version(core_version: int = 0) -> int:
+    """Returned, since a Python argument cannot be written to."""
     return 220
 
 

@@ -80,6 +80,11 @@ def gather(job: Gather, data: int, control: int) -> int:
 
 
 @native
+def _lowest_place(byte: int) -> int:
+    return _PLACES >> ((byte & -byte) * _DE_BRUIJN >> 3 & 0x1C) & 7
+
+
+@native
 def _pattern(bits: int, lane: int, lanes: int) -> int:
     """The bits of eight lanes, from a multiple of eight."""
     return (-bits if bits < 0 else bytes_at(bits)[lane >> 3]) & (1 << min(lanes - lane, 8)) - 1
@@ -98,7 +103,22 @@ def measure_compress(job: Compress, ub: int, extent: Measured) -> int:
 
 
 @native
+def _compress_regularly(job: Compress, data: int) -> None:
+    """A fixed pattern over neighbouring blocks keeps every first, second or fourth element."""
+    width, per_repeat = job.width, job.kept // job.repeats
+    step = width * (1 if job.bits == -0xFF else 2 if job.bits == -0x55 or job.bits == -0xAA else 4)
+    for repeat in range(job.repeats):
+        target = data + job.dst + repeat * per_repeat * width
+        source = data + job.src + repeat * job.repeat_stride + _lowest_place(-job.bits) * width
+        for index in range(per_repeat):
+            _copy_element(target + index * width, source + index * step, width)
+
+
+@native
 def compress(job: Compress, data: int, control: int) -> int:
+    if job.bits < 0 and job.block_stride == BLOCK_BYTES:
+        _compress_regularly(job, data)
+        return job.kept
     target, width, lanes, block_stride = data + job.dst, job.width, job.lanes, job.block_stride
     end = target + job.kept * width
     for repeat in range(job.repeats):
@@ -110,8 +130,7 @@ def compress(job: Compress, data: int, control: int) -> int:
                 first + (lane * width >> 5) * block_stride + (lane * width & 31),
             )
             while bits and target < end:
-                lowest = _PLACES >> ((bits & -bits) * _DE_BRUIJN >> 3 & 0x1C) & 7
-                _copy_element(target, source + lowest * width, width)
+                _copy_element(target, source + _lowest_place(bits) * width, width)
                 target += width
                 bits &= bits - 1
     return job.kept
