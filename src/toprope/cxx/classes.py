@@ -79,7 +79,10 @@ class ClassHeader(Header):
         if result.endswith("&"):
             body = f"return *{body}.as<{result[:-1]}*>()"
         elif "std::tuple" in result:
-            body = f"auto pair = {body}; if (pair.is_none()) return {{}}; return {{pair.item(0).as<aclTensor*>(), pair.item(1).as<aclTensor*>()}}"
+            items = ", ".join(
+                f"all.item({at}).as<{kind}>()" for at, kind in enumerate(split_list(result.partition("<")[2][:-1]))
+            )
+            body = f"auto all = {body}; if (all.is_none()) return {{}}; return {{{items}}}"
         elif result != "void":
             body = f"return {body}.as<std::remove_const_t<{result}>>()"
         name = f"{self._class}::" * bool(self._class) + parts["name"]

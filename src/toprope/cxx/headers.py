@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).parent
 
 
 def _generate() -> bytes:
-    """A module of `api` may have a `header`, further `FILES`, and `ALIASES`, which gives CANN's names for headers of ours."""
+    """A module of `api` may have a `header`, further `FILES`, and `ALIASES`: CANN's names for our headers."""
     from toprope.cxx.kernel_calls import KernelHeader
 
     files = {"toprope/calls.h": ""}

@@ -123,6 +123,6 @@ with header.namespace("ge::TypeUtils"):
         header.declare(f"{_result} FormatTo{_suffix}(Format format)", format_name)
 
 ALIASES = {
-    "toprope/ge.h": """graph/types.h graph/tensor.h graph/ascend_string.h graph/ge_error_codes.h graph/utils/type_utils.h
-        external/graph/types.h"""
+    "toprope/ge.h": """graph/types.h graph/tensor.h graph/ascend_string.h graph/ge_error_codes.h
+        graph/c_types.h graph/utils/type_utils.h external/graph/types.h"""
 }

@@ -77,6 +77,10 @@ def _view_copy(builder: Builder, x: Tensor, y: Tensor | None) -> Tensor:
     return builder.copy(primitives.reshape(builder, x, y.shape) if x.shape != y.shape and x.size == y.size else x, y)
 
 
+def _listed(host_tensor: Tensor) -> list[int]:
+    return list(map(int, host_tensor.numpy().ravel()))
+
+
 def _axes(dims: int | Sequence[int], rank: int) -> tuple[int, ...]:
     listed = [dims] if isinstance(dims, int) else dims
     if not all(-max(rank, 1) <= axis < max(rank, 1) for axis in listed):
@@ -233,7 +237,8 @@ def _pad(
     kind: Any = {"replicate": "edge", "circular": "wrap"}.get(mode.lower(), mode.lower())
 
     def compute(values: Any, *fill: Any) -> Any:
-        return np.pad(values, widths, kind, **{"constant_values": one.item() for one in fill if kind == "constant"})
+        has_value = fill and kind == "constant"
+        return np.pad(values, widths, constant_values=fill[0].item()) if has_value else np.pad(values, widths, kind)
 
     return _with_numpy(builder, "Pad", compute, [x, value] if value else [x], x.dtype)
 
@@ -255,6 +260,17 @@ for _path, _declaration, _target in (
     ("aclnn_kernels/transpose", "Transpose(T x, I axes, E)", primitives.transpose),
     ("aclnn_kernels/slice", "Slice(T x, I offsets, I sizes, E)", _slice),
     ("level0/broadcast_to", "BroadcastTo(T x, I shape, E)", primitives.broadcast),
+    ("level0/broadcast_to", "BroadcastTo(T x, T y, T shape, E)", lambda b, x, y, _: b.copy(x.expand(y.shape), y)),
+    (
+        "aclnn_kernels/transpose",
+        "Transpose(T x, T y, T axes, E)",
+        lambda b, x, y, axes: b.copy(x.permute(_listed(axes)), y),
+    ),
+    (
+        "aclnn_kernels/slice",
+        "Slice(T x, T y, T offsets, T sizes, E)",
+        lambda builder, x, y, *bounds: builder.copy(_slice(builder, x, *map(_listed, bounds)), y),
+    ),
     ("level0/expand", "Expand(T x, I shape, E)", primitives.broadcast),
     ("level0/fill", "Fill(T dims, T value, I shape, E)", _fill),
     ("level0/ones_like", "OnesLike(T x, E)", lambda builder, x: primitives.fill(builder, x.shape, 1, x.dtype)),

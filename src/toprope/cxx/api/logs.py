@@ -72,12 +72,14 @@ template <typename... Parts> std::string listed(const Parts&... parts)
     return text.str();
 }""")
 header.text("""
-#define TOPROPE_LOG(level, ...) (::toprope::is_logged(level) ? ::toprope::log_format(level, __FILE__, __LINE__, __VA_ARGS__) : void())
+#define TOPROPE_LOG(level, ...) \\
+    (::toprope::is_logged(level) ? ::toprope::log_format(level, __FILE__, __LINE__, __VA_ARGS__) : void())
 #define TOPROPE_INVALID(what, name, ...) TOPROPE_LOG(3, "invalid " what "%s", ::toprope::listed(__VA_ARGS__).c_str())
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define REPORT_INNER_ERR_MSG(...) void()
 #define OP_CHECK_IF(condition, log, leave) do { if (condition) { log; leave; } } while (0)
-#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) OP_CHECK_IF((pointer) == nullptr, OP_LOGE(, "%s is null", #pointer), return ge::GRAPH_FAILED)""")
+#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \\
+    OP_CHECK_IF((pointer) == nullptr, OP_LOGE(, "%s is null", #pointer), return ge::GRAPH_FAILED)""")
 for _level, _name in enumerate(_LEVELS):
     header.text(f"#define OP_LOG{_name[0]}(subject, ...) TOPROPE_LOG({_level}, __VA_ARGS__)")
     header.text(f"#define D_OP_LOG{_name[0]} OP_LOG{_name[0]}")

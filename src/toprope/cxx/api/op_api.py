@@ -22,9 +22,9 @@ from toprope.runtime.tensors import Format, Scalar, Tensor, row_major
 
 header = ClassHeader(__name__, '#include "toprope/aclnn.h"\n#include "toprope/op_host.h"', reports=True)
 
-_OPDEV = """op_dfx op_executor op_log make_op_executor shape_utils common_types data_type_utils format_utils op_def platform
-    tensor_view_utils framework_op fast_vector small_vector fp16_t bfloat16 op_errno op_arg_def object op_config op_cache
-    aicpu/aicpu_task"""
+_OPDEV = """op_dfx op_executor op_log make_op_executor shape_utils common_types data_type_utils format_utils op_def
+    platform tensor_view_utils framework_op fast_vector small_vector fp16_t bfloat16 op_errno op_arg_def object
+    op_config op_cache aicpu/aicpu_task"""
 ALIASES = {
     "toprope/op_api.h": " ".join(f"{prefix}opdev/{name}.h" for prefix in ("", "aclnn/") for name in _OPDEV.split())
     + " op_api_prelude.h aclnn_kernels/common/op_error_check.h runtime/context.h"
@@ -100,7 +100,8 @@ with header.namespace("op"):
     header.text(f"""using Shape = gert::Shape; using DataType = ge::DataType; using Format = ge::Format;
 using fp16_t = Ops::Base::fp16_t; using bfloat16 = Ops::Base::bfloat16;
 constexpr uint64_t MAX_DIM_NUM = {ge.MAX_RANK};
-template <typename T, size_t = 0> using FVector = std::vector<T>;
+template <typename T, size_t = 0>  // a vector of bool has no data()
+using FVector = std::conditional_t<std::is_same_v<T, bool>, std::basic_string<bool>, std::vector<T>>;
 using Strides = FVector<int64_t>; using ShapeVector = Strides;
 enum CoreType {{ AI_CORE, AI_CPU }};
 enum class OpExecMode : uint32_t {{ OP_EXEC_MODE_DEFAULT, OP_EXEC_MODE_HF32 }};
@@ -142,7 +143,8 @@ with header.wrapper("aclTensor"):
         }
     )
     header.text("""void SetFromWorkspace(bool) const {}  // SetStorageAddr says all
-template <typename T> void SetData(int64_t index, T value, op::DataType) { SetValues(index, std::vector<T>{value}); }""")
+template <typename T> void SetData(int64_t index, T value, op::DataType)
+{ SetValues(index, std::vector<T>{value}); }""")
     for _name in ("", "Int", "Float", "Bool", "Fp16", "Bf16"):
         header.text(f"""template <typename T> void Set{_name}Data(const T* values, uint64_t size, op::DataType)
             {{ SetValues(0, std::vector<T>(values, values + size)); }}""")
@@ -225,7 +227,7 @@ with header.wrapper("aclOpExecutor"):
                 _allocate(one, [], [], *codes)
             ),
             "aclTensor* ConvertToTensor(const toprope::Object& values, op::DataType type)": _to_tensor,
-            f"aclTensor* CreateView({_FROM}, const op::Shape& stored, const op::Strides& strides, int64_t offset)": _view,
+            f"aclTensor* CreateView({_FROM}, const op::Shape& stored, const op::Strides& steps, int64_t offset)": _view,
             f"aclTensor* CreateView({_FROM}, int64_t offset)": lambda one, tensor, shape, offset: _view(
                 one, tensor, shape, (), (), offset
             ),
@@ -283,20 +285,8 @@ with header.namespace("toprope"):
             "aclnnStatus add_dsa_launch(const char* op)": executors.refuse_dsa,
         }
     )
-header.text("""class UniqueExecutor {
-public:
-    explicit UniqueExecutor(const char* name = "") : executor(toprope::open_executor(name)) {}
-    UniqueExecutor(UniqueExecutor&& other) : executor(other.executor) { other.executor = nullptr; }
-    ~UniqueExecutor() { if (executor) toprope::close_executor(executor, false); }
-    aclOpExecutor* get() const { return executor; }
-    aclOpExecutor* operator->() const { return executor; }
-    void ReleaseTo(aclOpExecutor** owner) { toprope::close_executor(*owner = executor, true), executor = nullptr; }
-private:
-    aclOpExecutor* executor;
-};""")
 
 with header.namespace("op"):
-    header.text("using ::UniqueExecutor; using ::CommonOpExecutorRun;")
     with header.wrapper("PlatformInfo"):
         header.declare_all(
             {
@@ -357,72 +347,5 @@ with header.namespace("op"):
             ),
         }
     )
-    header.text("""using ge::GetPrimaryFormat;
-inline void ToShape(const int64_t* dims, uint64_t rank, Shape& to) { ToShape(ShapeVector(dims, dims + rank), to); }
-inline void ToContiguousStrides(const Shape& shape, Strides& strides) { strides = ContiguousStrides(shape); }
-template <typename T> bool IsNullptr(const T* value, const char* name) { return !value && (TOPROPE_LOG(3, "%s is null", name), true); }""")
 
-_SHAPE, _TYPE = "(tensor)->GetViewShape()", "(tensor)->GetDataType()"
-_RANK = f"{_SHAPE}.GetDimNum()"
-# For each OP_CHECK_<name>(parameters, leave): what must hold, the complaint, and the two values that the complaint shows.
-_CHECKS = {
-    "DTYPE_NOT_SUPPORT(tensor, types": (f"op::CheckType({_TYPE}, types)", "is %s, not one of %s", _TYPE, "types"),
-    "DTYPE_NOT_MATCH(tensor, type": (f"{_TYPE} == (type)", "is %s, not %s", _TYPE, "type"),
-    "RESULT_DTYPE_CAST_FAILED(tensor, to": ("op::CanCast(tensor, to)", "is %s, which cannot become %s", "tensor", "to"),
-    "SHAPE_NOT_EQUAL_WITH_EXPECTED_SIZE(tensor, shape": (
-        f"{_SHAPE} == (shape)",
-        "has shape %s, not %s",
-        _SHAPE,
-        "shape",
-    ),
-    "BROADCAST_WITH_SHAPE(tensor, shape": (
-        f"op::CheckBroadcastShape({_SHAPE}, shape)",
-        "has shape %s, which does not broadcast with %s",
-        _SHAPE,
-        "shape",
-    ),
-    "BROADCAST_AND_INFER_SHAPE(tensor, other, to": (
-        f"op::BroadcastInferShape({_SHAPE}, (other)->GetViewShape(), to)",
-        "has shape %s, which does not broadcast with %s",
-        _SHAPE,
-        "(other)->GetViewShape()",
-    ),
-}
-for _name, (_holds, _complaint, *_shown) in _CHECKS.items():
-    _values = ", ".join(f"op::ToString({value}).GetString()" for value in _shown)
-    header.text(
-        f'#define OP_CHECK_{_name}, leave) OP_CHECK({_holds}, OP_LOGE(, "%s {_complaint}", #tensor, {_values}), leave)'
-    )
-for _name, _relation in {"WRONG_DIMENSION": "==", "MAX_DIM": "<=", "MIN_DIM": ">="}.items():
-    header.text(f"""#define OP_CHECK_{_name}(tensor, rank, leave) OP_CHECK({_RANK} {_relation} size_t(rank), \\
-        OP_LOGE(, "the rank of %s is %zu, but must be {_relation} %zu", #tensor, {_RANK}, size_t(rank)), leave)""")
-for _name, (_other, _getter) in {
-    "DTYPE_NOT_SAME": ("DTYPE_NOT_MATCH", "GetDataType"),
-    "SHAPE_NOT_EQUAL": ("SHAPE_NOT_EQUAL_WITH_EXPECTED_SIZE", "GetViewShape"),
-    "BROADCAST": ("BROADCAST_WITH_SHAPE", "GetViewShape"),
-}.items():
-    header.text(f"#define OP_CHECK_{_name}(one, other, leave) OP_CHECK_{_other}(one, (other)->{_getter}(), leave)")
-for _level, _name in enumerate("DIW"):  # these take no subject here
-    header.text(f"#define OP_LOG{_name}(...) TOPROPE_LOG({_level}, __VA_ARGS__)")
-for _name in ("INPUT", "OUTPUT", "ATTR", "WORKSPACE", "OPTION", "MODE"):
-    header.text(f'#define OP_{_name}(...) ::toprope::group("{_name.lower()}", {{__VA_ARGS__}})')
-for _name in ("OP_TYPE_REGISTER", "L0_DFX", "L2_DFX_PHASE_1", "L2_DFX_PHASE_2"):
-    header.text(f"#define {_name}(...)")
-header.text("""#define OP_OUTSHAPE(...) ::toprope::group("outshape", __VA_ARGS__)
-#define OP_EMPTY_ARG ::toprope::group("", {})
-#define OP_ATTR_NAMES ::op::FVector<std::string>
-#define CREATE_EXECUTOR() UniqueExecutor(__func__)
-#define INFER_SHAPE(op, ...) ::toprope::infer_shape(#op, {__VA_ARGS__})
-#define ADD_TO_LAUNCHER_LIST_AICORE(op, ...) ::toprope::add_launch(#op, executor, {__VA_ARGS__})
-#define ADD_TO_LAUNCHER_LIST_AICPU(op, names, ...) ::toprope::add_aicpu_launch(#op, executor, {::toprope::group("names", {names}), __VA_ARGS__})
-#define ADD_TO_LAUNCHER_LIST_DSA(op, ...) ::toprope::add_dsa_launch(#op)
-#define OP_CHECK(holds, log, leave) if (!(holds)) { log; leave; }
-#define OP_CHECK_NO_RETURN(holds, log) OP_CHECK(holds, log, )
-#define CHECK_COND(holds, code, ...) OP_CHECK(holds, OP_LOGE(, __VA_ARGS__), return code)
-#define CHECK_RET(holds, code) CHECK_COND(holds, code, "%s does not hold", #holds)
-#define CHECK_RET_CODE(call, ...) if (aclnnStatus status_ = (call)) { OP_LOGE(, __VA_ARGS__); return status_; }
-#define OP_CHECK_NULL(value, leave) OP_CHECK((value) != nullptr, OP_LOGE(, "%s is null", #value), leave)
-#define OP_CHECK_COMM_INPUT(size, executor) CHECK_RET((size) && (executor), ACLNN_ERR_PARAM_NULLPTR)
-#define OP_CHECK_INFERSHAPE(failed, leave, ...) OP_CHECK(!(failed), OP_LOGE(, __VA_ARGS__), leave)
-#define OP_CHECK_ADD_TO_LAUNCHER_LIST_AICORE OP_CHECK_INFERSHAPE
-#define OP_CHECK_TENSORLIST_SIZE_EQUAL(one, other, leave) OP_CHECK((one)->Size() == (other)->Size(), OP_LOGE(, "%s and %s differ in length", #one, #other), leave)""")
+header.text('#include "toprope/op_macros.h"')

@@ -91,8 +91,9 @@ def _ignored(owner: str, names: str) -> None:
         header.text(f"template <typename... Args> {owner}& {name}(const Args&...) {{ return *this; }}")
 
 
-def _add_config(core: Record, family: str, config: Record | None = None) -> None:
+def _add_config(core: Record, family: str, config: Record | None = None) -> Record:
     core.parts["configs"][family] = config.copy() if config else Record()
+    return core
 
 
 def initial_value(pair: list[int]) -> int | float:
@@ -106,6 +107,12 @@ def _note_field(owner: str, name: str, kind: str, count: int) -> None:
         registry().structs.setdefault(owner, {})[name] = kind.rpartition("::")[2], count
 
 
+def _note_tiling(op: str, kind: str) -> None:
+    if _loading:
+        registry().tilings[op] = kind
+
+
+_FLAGS = "DynamicCompileStatic DynamicFormat DynamicRankSupport DynamicShapeSupport NeedCheckSupport PrecisionReduce"
 _EXTEND = "ExtendCfgInfo(const char* key, const char* value)"
 _ATTRIBUTE_TYPES = {"Bool": "bool", "Int": "int64_t", "Float": "float"}
 _ATTRIBUTE_TYPES |= {f"List{name}": f"const std::vector<{item}>&" for name, item in _ATTRIBUTE_TYPES.items()}
@@ -113,10 +120,7 @@ _ATTRIBUTE_TYPES |= {"String": "const char*", "ListListInt": "const std::vector<
 
 with header.namespace("toprope"):
     header.declare("bool note_field(const char* owner, const char* name, const char* type, size_t count)", _note_field)
-    header.declare(
-        "bool note_tiling(const char* op, const char* type)",
-        lambda op, kind: _loading and registry().tilings.update({op: kind}) or None,
-    )
+    header.declare("bool note_tiling(const char* op, const char* type)", _note_tiling)
     header.declare("Object record(const char* name)", Record)
     header.declare("Object copy_record(const Object& record)", Record.copy)
     header.declare(
@@ -139,7 +143,8 @@ with header.namespace("gert"):
             InferOutDataTypeSameWithFirstInput()""",
         )
         header.text("""OpImplRegisterV2& Tiling(TilingKernelFunc function, size_t) { return Tiling(function); }
-template <typename T> OpImplRegisterV2& TilingParse(TilingParseFunc parse) { return TilingParse(parse, []() -> void* { return new T(); }); }""")
+template <typename T> OpImplRegisterV2& TilingParse(TilingParseFunc parse)
+{ return TilingParse(parse, []() -> void* { return new T(); }); }""")
         for _name in ("InputsDataDependency", "TilingInputsDataDependency", "OutputShapeDependOnCompute"):
             header.text(f"""OpImplRegisterV2& {_name}(std::initializer_list<int32_t>, std::initializer_list<int> = {{}})
                 {{ return *this; }}""")
@@ -175,9 +180,9 @@ struct ScalarVar {{
             "OpParamDef",
             """ParamType(Option option); AutoContiguous(); IgnoreContiguous(); Scalar(); ScalarList();
             ValueDepend(Option option, DependScope scope = DependScope::ALL); To(ge::DataType type);
-            To(const char* name); Version(uint32_t version); Follow(const char* name, FollowType type = FollowType::ALL);
-            InitValue(uint64_t value); InitValue(const ScalarVar& value); OutputShapeDependOnCompute();
-            InitValue(const std::vector<ScalarVar>& values); Comment(const char* text)""",
+            To(const char* name); Follow(const char* name, FollowType type = FollowType::ALL);
+            Version(uint32_t version); InitValue(uint64_t value); InitValue(const ScalarVar& value);
+            OutputShapeDependOnCompute(); InitValue(const std::vector<ScalarVar>& values); Comment(const char* text)""",
         )
     with header.wrapper("OpAttrDef"):
         _setters("OpAttrDef", "AttrType(Option option); Version(uint32_t version); Comment(const char* text)")
@@ -188,11 +193,11 @@ struct ScalarVar {{
 OpAICoreConfig(const OpAICoreConfig& other) : Object(toprope::copy_record(other)) {}""")
         _parts("OpParamDef", "Input", "Output")
         _setters("OpAICoreConfig", _EXTEND)
-        for _name in "DynamicCompileStatic DynamicFormat DynamicRankSupport DynamicShapeSupport NeedCheckSupport PrecisionReduce".split():
+        for _name in _FLAGS.split():
             header.text(f"OpAICoreConfig& {_name}Flag(bool) {{ return *this; }}")
     with header.wrapper("OpAICoreDef"):
-        header.declare("void AddConfig(const char* soc)", _add_config)
-        header.declare("void AddConfig(const char* soc, const OpAICoreConfig& config)", _add_config)
+        header.declare("OpAICoreDef& AddConfig(const char* soc)", _add_config)
+        header.declare("OpAICoreDef& AddConfig(const char* soc, const OpAICoreConfig& config)", _add_config)
         _setters(
             "OpAICoreDef",
             "SetTiling(gert::OpImplRegisterV2::TilingKernelFunc function); LaunchWithZeroEleOutputTensors(bool flag)",
@@ -217,7 +222,8 @@ OpAICoreConfig(const OpAICoreConfig& other) : Object(toprope::copy_record(other)
 
 header.text("""
 #define OP_ADD(Name, ...) static const bool TOPROPE_UNIQUE = ::toprope::add_definition(Name(#Name))
-#define REGISTER_OP_AICORE_CONFIG(Name, soc, make) static const bool TOPROPE_UNIQUE = ::toprope::add_config(#Name, #soc, (make)())
+#define REGISTER_OP_AICORE_CONFIG(Name, soc, make) \\
+    static const bool TOPROPE_UNIQUE = ::toprope::add_config(#Name, #soc, (make)())
 #define IMPL_OP(Name) static const auto& TOPROPE_UNIQUE = ::gert::Functions(#Name)
 #define IMPL_OP_INFERSHAPE IMPL_OP
 #define IMPL_OP_OPTILING IMPL_OP

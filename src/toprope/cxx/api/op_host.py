@@ -13,8 +13,8 @@ from toprope.cxx.classes import ClassHeader
 from toprope.dtypes import bfloat16, float16
 
 # Operators count on CANN's headers to bring these in.
-_STANDARD = """algorithm array cfloat climits cmath cstring functional iostream limits map memory numeric set sstream
-    string tuple unordered_map unordered_set vector securec.h toprope/logs.h toprope/op_def.h"""
+_STANDARD = """algorithm array bitset cfloat climits cmath cstring functional iostream limits map memory numeric set
+    sstream string tuple unordered_map unordered_set vector securec.h toprope/logs.h toprope/op_def.h"""
 header = ClassHeader(__name__, "\n".join(f"#include <{name}>" for name in _STANDARD.split()))
 
 _CONTEXTS = """tiling_context tiling_parse_context infer_shape_context infer_datatype_context infer_shape_range_context
@@ -22,9 +22,10 @@ _CONTEXTS = """tiling_context tiling_parse_context infer_shape_context infer_dat
     continuous_vector tiling_data compute_node_info"""
 _COMMON = """log/log log/error_code util/shape_util util/platform_util util/const_util util/fp16 util/bfloat16
     infershape_elewise_util infershape_broadcast_util infershape_reduce_util"""
-_OTHERS = """op_host_prelude register/op_def_registry register/op_def register/op_impl_registry register/op_impl_kernel_registry
-    register/device_op_impl_registry register/op_config_registry register/tilingdata_base platform/platform_info
-    platform/platform_infos_def platform/platform_info_def platform/soc_spec graph/operator tiling/tiling_api"""
+_OTHERS = """op_host_prelude register/op_def_registry register/op_def register/op_impl_registry
+    register/op_impl_kernel_registry register/device_op_impl_registry register/op_config_registry
+    register/tilingdata_base platform/platform_info platform/platform_infos_def platform/platform_info_def
+    platform/soc_spec graph/operator tiling/tiling_api"""
 _PREFIXES = ("", "op_common/", "op_host/", "op_common/op_host/")
 ALIASES = {
     "toprope/op_host.h": " ".join(
@@ -80,13 +81,15 @@ header.text("""
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 namespace optiling {}
+using std::map, std::string, std::vector;
 namespace AscendC {}
 namespace ge { class Operator; }
 namespace toprope {
 // The 16-bit floats of host code. A uint16_t is taken as their bits.
 template <bool is_brain> struct Float16 {
     constexpr Float16(uint16_t bits = 0) : val(bits) {}
-    template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>> Float16(T value) : val(narrowed(value, is_brain)) {}
+    template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
+    Float16(T value) : val(narrowed(value, is_brain)) {}
     operator float() const { return widened(val, is_brain); }
     float toFloat() const { return *this; }
     static uint16_t narrowed(double value, bool brain) { return call("api.op_host.narrowed", value, brain); }
@@ -130,7 +133,9 @@ with header.namespace("Ops::Base"):
         }
     )
     header.declare("bool BroadcastInto(const gert::Shape& a, const gert::Shape& b, gert::Shape& to)", broadcast_into)
-    header.text("""inline bool BroadcastShape(const gert::Shape* a, const gert::Shape* b, gert::Shape* to) { return BroadcastInto(*a, *b, *to); }
+    header.text("""
+inline bool BroadcastShape(const gert::Shape* a, const gert::Shape* b, gert::Shape* to)
+{ return BroadcastInto(*a, *b, *to); }
 template <typename T> const char* GetOpInfo(const T&) { return ""; }
 inline const char* GetSafeStr(const char* text) { return text; }""")
     for _name, _answer in {

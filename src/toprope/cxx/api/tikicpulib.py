@@ -20,11 +20,13 @@ with header.block("namespace AscendC"):
     header.text("""using ::KernelMode;
 inline void SetKernelMode(KernelMode mode)
 {
-    toprope::cpu_cores = mode == KernelMode::AIV_MODE ? toprope::VECTORS : mode == KernelMode::AIC_MODE ? toprope::CUBE : toprope::MIX_1_2;
+    constexpr toprope::Cores cores[] = {toprope::MIX_1_2, toprope::CUBE, toprope::VECTORS};
+    toprope::cpu_cores = cores[int(mode)];
 }""")
 header.text("""#ifndef TILING_KEY_VAR
 #define TILING_KEY_VAR ::toprope::cpu_tiling_key
 #endif
 #define ICPU_SET_TILING_KEY(key) (::toprope::cpu_tiling_key = (key))
 #define ICPU_RUN_KF(kernel, blocks, ...) \\
-    (::toprope::enter(#kernel, ::toprope::cpu_cores, [&] { kernel(__VA_ARGS__); }, {}), ::toprope::launch(blocks), aclrtSynchronizeDevice())""")
+    (::toprope::enter(#kernel, ::toprope::cpu_cores, [&] { kernel(__VA_ARGS__); }, {}), \\
+     ::toprope::launch(blocks), aclrtSynchronizeDevice())""")

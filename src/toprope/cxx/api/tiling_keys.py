@@ -60,7 +60,8 @@ class Template:
         for parameter in self.parameters:
             rest, code = divmod(rest, 1 << parameter.bits)
             choices = parameter.values[code : code + 1] if parameter.kind == "UINT" else [code]
-            values |= {parameter.name: value for value in choices if parameter.allows(value)}
+            if choices and parameter.allows(choices[0]):
+                values[parameter.name] = choices[0]
         if rest or len(values) < len(self.parameters):
             raise _mismatch(f"tiling key {key} stands for no arguments that ASCENDC_TPL_ARGS_DECL declares")
         return values
@@ -127,9 +128,11 @@ _define("SHARED_KERNEL_TYPE_SEL", "KERNEL_TYPE", 8)
 _define("KERNEL_TYPE_SEL", "KERNEL_TYPE", 8, name='""')
 _define("DETERMINISTIC_SEL", "DETERMINISTIC", 1, name='""')
 header.text("""#define ASCENDC_TPL_TILING_STRUCT_SEL(...) ::toprope::choices("STRUCT", #__VA_ARGS__, {0})
-#define ASCENDC_TPL_ARGS_DECL(op, ...) static const ::toprope::Object toprope_template = ::toprope::declare_template(#op, {__VA_ARGS__})
+#define ASCENDC_TPL_ARGS_DECL(op, ...) \\
+    static const ::toprope::Object toprope_template = ::toprope::declare_template(#op, {__VA_ARGS__})
 #define ASCENDC_TPL_ARGS_SEL(...) {__VA_ARGS__}
-#define ASCENDC_TPL_SEL(...) static const bool toprope_selected = ::toprope::select_kernels(toprope_template, {__VA_ARGS__})
+#define ASCENDC_TPL_SEL(...) \\
+    static const bool toprope_selected = ::toprope::select_kernels(toprope_template, {__VA_ARGS__})
 #define GET_TPL_TILING_KEY(...) ::toprope::encode_key(toprope_template, {__VA_ARGS__})
 #define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))
 #endif""")

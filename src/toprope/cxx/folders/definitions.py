@@ -15,8 +15,14 @@ from toprope.runtime.tensors import Format, Tensor
 
 _FORMATS = {layout.value: layout for layout in Format}
 _ATTRIBUTE_TYPES: dict[str, Any] = {
-    **{"Bool": bool, "Int": int, "Float": float, "String": str},
-    **{"ListBool": list[bool], "ListInt": list[int], "ListFloat": list[float], "ListListInt": list[list[int]]},
+    "Bool": bool,
+    "Int": int,
+    "Float": float,
+    "String": str,
+    "ListBool": list[bool],
+    "ListInt": list[int],
+    "ListFloat": list[float],
+    "ListListInt": list[list[int]],
 }
 
 
@@ -32,7 +38,7 @@ def attributes(definition: Record) -> list[Attr]:
 
 
 def parameters(definition: Record, config: Record) -> dict[str, Any]:
-    """The `inputs` and `outputs` of an OpDef, as `config` changes them. Combinations that are not modelled are left out."""
+    """The `inputs` and `outputs` of an OpDef, as `config` changes them, less combinations that are not modelled."""
 
     def merged(kind: str) -> list[Record]:
         changes = config.parts[kind]
@@ -71,8 +77,13 @@ def _common(record: Record, kept: Sequence[int], count: int) -> dict[str, Any]:
     leader, follow = record.calls.get("Follow", (None, 0))
     kind = record.value("ParamType")
     return {
-        **{"dtypes": dtypes, "any_dtype": any_dtype, "formats": formats, "any_format": any_format},
-        **{"follows": leader, "follow": FOLLOWS[follow], "optional": kind == OPTIONS["OPTIONAL"]},
+        "dtypes": dtypes,
+        "any_dtype": any_dtype,
+        "formats": formats,
+        "any_format": any_format,
+        "follows": leader,
+        "follow": FOLLOWS[follow],
+        "optional": kind == OPTIONS["OPTIONAL"],
         "is_list": kind == OPTIONS["DYNAMIC"] or "ScalarList" in record.calls,
     }
 

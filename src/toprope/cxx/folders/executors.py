@@ -1,6 +1,5 @@
 """The executor that hand-written op_api code fills with launches."""
 
-import ctypes
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace

@@ -127,14 +127,15 @@ class Folder:
     def module_setting(self, keyword: str) -> list[str]:
         return [word for call in self._calls("add_modules_sources") for word in call.get(keyword, [])]
 
-    def neighbour(self, name: str) -> "Folder | None":
-        """The folder of another operator. The nearest wins, since a repository may hold two of one name."""
+    def neighbours(self) -> Iterator["Folder"]:
+        """The folders of the repository, or those beside this one. The nearest come first, as names can repeat."""
         homes = [self.path.parent, self.path.parent.parent, self.root] if self.root else [self.path.parent]
         for home, pattern in zip(homes, ("*", "*/*", "*/*"), strict=False):
-            for path in sorted(home.glob(pattern)):
-                if plain(path.name) == plain(name) and is_operator(path):
-                    return Folder(path)
-        return None
+            yield from map(Folder, sorted(home.glob(pattern)))
+
+    def neighbour(self, name: str) -> "Folder | None":
+        named = (one for one in self.neighbours() if plain(one.path.name) == plain(name))
+        return next((one for one in named if is_operator(one.path) or one.api_dirs()), None)
 
     @cached_property
     def dependencies(self) -> list["Folder"]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import islice
 from pathlib import Path
 
 from toprope.cxx import operators, programs
@@ -62,17 +63,17 @@ def _is_generated(one: Loaded) -> bool:
 
 
 def _api_homes(loaded: Sequence[Loaded], program: str) -> list[Folder]:
-    """The folders whose op_api code the program may need: its own, their dependencies, and those whose headers are used."""
+    """The folders whose op_api code the program may need: its own, their dependencies, and any that are included."""
     homes = [folder for one in loaded for folder in (one.folder, *one.folder.dependencies)]
-    generated = {plain(f"aclnn_{name}.h") for one in loaded if _is_generated(one) for name in one.definitions}
+    generated = {plain(f"aclnn_{name}") for one in loaded if _is_generated(one) for name in one.definitions}
     root = homes[0].root
-    for name in (Path(path).name for path in _INCLUDE.findall(program)):
-        is_known = plain(name) in generated or any(
-            (path / name).is_file() for home in homes for path in home.api_dirs()
-        )
-        if root and name.startswith("aclnn_") and not is_known:
-            places = (path for part in ("op_api", "op_host/op_api") for path in root.glob(f"*/*/{part}/{name}"))
-            homes += [folder for home in map(enclosing, places) if home for folder in (home, *home.dependencies)]
+    for stem in (Path(path).stem for path in _INCLUDE.findall(program)):
+        is_known = plain(stem) in generated or any(path.stem == stem for home in homes for path in home.api_sources())
+        if stem.startswith("aclnn_") and not is_known:
+            others = (
+                one for one in homes[0].neighbours() if any((path / f"{stem}.cpp").is_file() for path in one.api_dirs())
+            )
+            homes += [folder for other in islice(others, 1) for folder in (other, *other.dependencies)]
     for home in homes:
         for source in home.api_sources():
             included = (

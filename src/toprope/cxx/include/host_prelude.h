@@ -8,3 +8,7 @@
 #include <vector>
 
 #include "toprope/aclnn.h"
+
+#ifndef __aarch64__
+#define __fp16 _Float16  // Ascend hosts are mostly Arm, and their programs use its type
+#endif

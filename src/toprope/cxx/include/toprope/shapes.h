@@ -6,7 +6,8 @@ using graphStatus = uint32_t;
 using Status = uint32_t;
 using char_t = char;
 using float32_t = float;
-constexpr graphStatus SUCCESS = 0, FAILED = -1, GRAPH_SUCCESS = 0, GRAPH_FAILED = -1, GRAPH_PARAM_INVALID = 50331649, GRAPH_PARAM_OUT_OF_RANGE = 50331652;
+constexpr graphStatus SUCCESS = 0, FAILED = -1, GRAPH_SUCCESS = 0, GRAPH_FAILED = -1, GRAPH_NOT_CHANGED = 1343242304;
+constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, GRAPH_PARAM_OUT_OF_RANGE = 50331652, GRAPH_NULL_PTR = 50331653;
 constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 constexpr int32_t GetPrimaryFormat(int32_t format) { return format & 0xFF; }
 constexpr int32_t GetSubFormat(int32_t format) { return format >> 8 & 0xFFFF; }
