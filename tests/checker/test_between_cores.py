@@ -55,6 +55,15 @@ def by_polled_copies(flags):
             return
 
 
+def by_summing_many_flags(flags):
+    asc.data_copy(flags[8 * asc.get_block_idx() :], filled(8, 4096, asc.int32), 8)
+    seen, count = local(512, 8192, asc.int32), 0
+    while count < 8 * asc.get_block_num():
+        settle()
+        asc.data_copy(seen, flags, 128)
+        count = sum(seen.get_value(index) for index in range(128))
+
+
 def by_atomic_counter(flags):
     one, seen = filled(8, 4096, asc.int32), local(8, 8192, asc.int32)
     asc.set_atomic_add(asc.int32)
@@ -79,7 +88,15 @@ def exchange(meet, size=8):
     return body
 
 
-MEETINGS = [by_flag, by_high_flag, by_software, by_polled_scalars, by_polled_copies, by_atomic_counter]
+MEETINGS = [
+    by_flag,
+    by_high_flag,
+    by_software,
+    by_polled_scalars,
+    by_polled_copies,
+    by_summing_many_flags,
+    by_atomic_counter,
+]
 
 
 @pytest.mark.parametrize("profile", [False, True])
@@ -157,6 +174,19 @@ def test_polling_for_ever_is_a_deadlock():
     (finding,) = run(flagged(writer=9), zeros(), zeros(), zeros(16, np.int32), cores=8)
     assert (finding.code, "flag.get_value" in finding.sites[0].source) == ("deadlock", True)
     assert "8 of 8" in finding.message
+
+
+def test_a_poll_whose_rounds_differ_still_ends():
+    def body(flag):
+        if asc.get_block_idx():
+            flag.set_value(0, 1)
+            flush(flag)
+        history, rounds = local(), 0
+        while not flag.get_value(0):
+            flush(flag)
+            history.set_value((rounds := rounds + 1) % 64, 0)
+
+    assert run(body, zeros(16, np.int32), cores=2) == []
 
 
 def test_a_loop_that_rereads_one_value_is_no_deadlock():

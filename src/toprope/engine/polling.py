@@ -36,9 +36,9 @@ class Polling:
         reads = reads[(reads["use"] == GmUse.READ) & (reads["size"] * reads["count"] <= MAX_POLLED_BYTES)]
         owner, start, end = intervals.expand(reads["start"], reads["size"], reads["count"], reads["stride"])
         runs = np.column_stack([reads["region"][owner], start, end]).tolist()
-        if self._see_flags(reads, runs):
+        if not runs or self._see_flags(reads, runs):
             return 0
-        if watch.rounds * (machine.now - watch.started) >= ENDLESS_INSTRUCTIONS * TICK:
+        if watch.equal_rounds * (machine.now - watch.started) >= ENDLESS_INSTRUCTIONS * TICK:
             self._endless.add(site)
 
         def contents() -> list[bytes]:
@@ -71,7 +71,7 @@ class Polling:
                 message = "a flag is polled through the scalar data cache, which can keep its old value for ever"
                 line = site_at(site_in(read["stamp"]), f"core {read['block']} polls")
                 self._launch.report("scalar-cache", message, line, fix="call DataCacheCleanAndInvalid in the loop")
-        watch.rounds = 0
+        watch.rounds = watch.equal_rounds = 0
         return True
 
     def _signal(self, write: Any, line: int) -> Signal:

@@ -12,8 +12,8 @@ from toprope.native.language import address_of, array_at, at, bytes_at, call, na
 
 MAX_FLAG_BYTES = 128
 MAX_POLLED_BYTES = 4096
-POLL_ROUNDS = 64
-_MAX_POLLED_PLACES = 256
+_EQUAL_ROUNDS, _UNEQUAL_ROUNDS = 64, 1 << 16  # after which a loop is taken for a poll
+_MAX_POLLED_PLACES = 4096
 _MAX_WRITERS = 256  # of one line, as far as a read looks back
 
 
@@ -106,21 +106,32 @@ def watch_global(
 
 
 @native
+def _is_due(count: int, first: int) -> bool:
+    """Less and less often, so that a long loop that is no poll costs little."""
+    return count >= first and count & count - 1 == 0
+
+
+@native
 def watch_read(m: Machine, address: int) -> None:
     """Comes last in a scalar read, since other blocks may run before it returns."""
     watch, place = m.core[0].watch, address ^ m.site << 44
     if place != watch.place:
         watch.misses += 1
-        if watch.misses > _MAX_POLLED_PLACES:
-            watch.place, watch.misses, watch.rounds = place, 0, 0
+        if watch.misses > watch.patience:  # Brent's way to find a cycle of unknown length
+            watch.place, watch.patience = place, min(2 * watch.patience + 1, _MAX_POLLED_PLACES)
+            watch.misses = watch.rounds = watch.equal_rounds = watch.started = 0
         return
-    watch.rounds = watch.rounds + 1 if watch.reads_global and watch.fingerprint == watch.previous else 0
+    is_equal = watch.fingerprint == watch.previous
+    watch.rounds += watch.reads_global
+    watch.equal_rounds = watch.equal_rounds + 1 if is_equal and watch.reads_global else 0
+    is_poll = watch.started != 0 and watch.reads_global != 0
+    is_due = _is_due(watch.equal_rounds, _EQUAL_ROUNDS) or _is_due(watch.rounds * watch.reads_global, _UNEQUAL_ROUNDS)
     watch.previous, watch.fingerprint, watch.misses, watch.reads_global = watch.fingerprint, 0, 0, 0
-    if watch.rounds % POLL_ROUNDS == POLL_ROUNDS - 1:
-        m.core[0].epoch += 1  # so that the next round's reads are listed apart
-        watch.first_access, watch.started = m.gm_accesses.count, m.now
-    elif watch.rounds and watch.rounds % POLL_ROUNDS == 0:
+    if is_poll:
         value = m.results[0]
         redo(m)
         call(m.service, Request.POLL, 0, 0)
-        m.results[0] = value
+        m.results[0], watch.started = value, 0
+    elif is_due:
+        m.core[0].epoch += 1  # so that the next round's reads are listed apart
+        watch.first_access, watch.started = m.gm_accesses.count, m.now

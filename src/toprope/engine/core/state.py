@@ -259,12 +259,14 @@ class Watch(Struct):
 
     place: int
     misses: int  # scalar reads of other places in this round
+    patience: int  # how many of them it takes to watch another place
     fingerprint: int  # of the addresses that this round has used
     previous: int  # that of the round before
     reads_global: int
-    rounds: int  # equal ones in a row
-    first_access: int  # where the last of them starts in Machine.gm_accesses
-    started: int  # and when
+    rounds: int  # that read global memory
+    equal_rounds: int  # in a row
+    started: int  # when the round began after which Python is asked; otherwise 0
+    first_access: int  # where that round starts in Machine.gm_accesses
 
 
 class Spill(Struct):
