@@ -26,6 +26,7 @@ _OTHERS = """op_host_prelude register/op_def_registry register/op_def register/o
     register/op_impl_kernel_registry register/device_op_impl_registry register/op_config_registry
     register/tilingdata_base platform/platform_info platform/platform_infos_def platform/platform_info_def
     platform/soc_spec graph/operator tiling/tiling_api"""
+_PROTOTYPE_PARTS = "INPUT OPTIONAL_INPUT DYNAMIC_INPUT OUTPUT DYNAMIC_OUTPUT ATTR REQUIRED_ATTR DATATYPE GRAPH"
 _PREFIXES = ("", "op_common/", "op_host/", "op_common/op_host/")
 ALIASES = {
     "toprope/op_host.h": " ".join(
@@ -34,6 +35,14 @@ ALIASES = {
         for prefix, name in product(prefixes, names.split())
     ),
     "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h" for prefix in _PREFIXES),
+}
+# Graph mode's declaration of an operator, which host code includes and has no use for.
+FILES = {
+    "graph/operator_reg.h": """#include "toprope/op_host.h"
+#define REG_OP(name) namespace op { static const auto declared_##name = ::toprope::Skipped()
+#define OP_END_FACTORY_REG(name) skip(); }
+"""
+    + "".join(f"#define {name}(...) skip()\n" for name in _PROTOTYPE_PARTS.split())
 }
 
 
@@ -85,6 +94,7 @@ using std::map, std::string, std::vector;
 namespace AscendC {}
 namespace ge { class Operator; }
 namespace toprope {
+struct Skipped { constexpr Skipped skip() const { return {}; } };
 // The 16-bit floats of host code. A uint16_t is taken as their bits.
 template <bool is_brain> struct Float16 {
     constexpr Float16(uint16_t bits = 0) : val(bits) {}

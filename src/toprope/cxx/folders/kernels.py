@@ -35,7 +35,7 @@ def kernel_dirs(folder: Folder) -> list[Path]:
     homes = {"inc": folder.root / "common/inc/op_kernel"} if folder.root else {}
     reached = [folder]
     for one in reached:
-        homes[one.path.name] = one.path / "op_kernel"
+        homes[one.path.name] = one.part("op_kernel")
         text = "".join(map(code_of, one.files("op_kernel", headers=True)))
         names = set(re.findall(r'#\s*include\s*"(?:\.\./)+(\w+)/', text)) - homes.keys()
         reached += [other for other in map(one.neighbour, sorted(names)) if other and other not in reached]
@@ -45,7 +45,7 @@ def kernel_dirs(folder: Folder) -> list[Path]:
         for path in home.rglob("*.*")
     }
     tree = cached_tree(files | {".here/a/b/.keep": ""})
-    return [folder.path / "op_kernel", tree / ".here", tree / ".here/a", tree / ".here/a/b", tree]
+    return [folder.part("op_kernel"), tree / ".here", tree / ".here/a", tree / ".here/a/b", tree]
 
 
 def tiling_structs(registry: Registry, operator: str, key: int | None = None) -> str:

@@ -30,15 +30,25 @@ def code_of(path: Path) -> str:
     return _COMMENTS.sub(lambda found: found[1] or " ", read_source(path))
 
 
-def is_operator(path: Path) -> bool:
+def _has_parts(path: Path) -> bool:
     is_unit_tests = Path(os.path.abspath(path)).match("tests/ut")  # whose folders are named after the parts
     return not is_unit_tests and any((path / part).is_dir() for part in _PARTS)
+
+
+def is_flat(path: Path) -> bool:
+    """Whether a folder holds an operator's host code and kernels side by side."""
+    sources = (one for one in path.iterdir() if one.suffix.lower() in _SOURCES) if path.is_dir() else ()
+    return any(re.search(r"\bOP_ADD\s*\(", code_of(one)) for one in sources) and path.name not in _PARTS
+
+
+def is_operator(path: Path) -> bool:
+    return _has_parts(path) or is_flat(path)
 
 
 def enclosing(path: Path) -> "Folder | None":
     """The operator folder that `path` is, or is inside."""
     path = Path(os.path.abspath(path))
-    return next((Folder(one) for one in (path, *path.parents) if is_operator(one)), None)
+    return next((Folder(one) for one in (path, *path.parents) if _has_parts(one)), None)
 
 
 def involves_folder(paths: Sequence[Path]) -> bool:
@@ -94,11 +104,18 @@ class Folder:
         """The repository that the folder belongs to, if that has headers for all its operators."""
         return next((one for one in self.path.parents if (one / "common/inc").is_dir()), None)
 
+    def part(self, name: str) -> Path:
+        return self.path if name in ("op_host", "op_kernel") and not _has_parts(self.path) else self.path / name
+
     def files(self, part: str, *, headers: bool = False, any_chip: bool = False) -> list[Path]:
         suffixes = (*_SOURCES, ".h", ".hpp") if headers else _SOURCES
+        paths = sorted(self.part(part).rglob("*"))
+        if self.part(part) == self.path:
+            listed = (path for path in self.path.iterdir() if path.suffix.lower() in suffixes)
+            paths = sorted(one for one in listed if headers or ("__global__" in code_of(one)) == (part == "op_kernel"))
         return [
             path
-            for path in sorted((self.path / part).rglob("*"))
+            for path in paths
             if path.suffix.lower() in suffixes
             and (any_chip or not any(map(_OTHER_CHIPS.search, path.relative_to(self.path).parts)))
         ]
@@ -116,7 +133,7 @@ class Folder:
 
     def host_dirs(self) -> list[Path]:
         """Where host code looks for headers."""
-        dirs = [self.path / "op_host", *self.api_dirs(), self.path / "op_kernel", self.path.parent]
+        dirs = [self.part("op_host"), *self.api_dirs(), self.part("op_kernel"), self.path.parent]
         shared = ("", "common/inc", "common/inc/op_host", "common/inc/op_api")
         dirs += [self.root / name for name in shared] if self.root else []
         return [path for path in dirs if path.is_dir()]
@@ -155,7 +172,7 @@ class Folder:
             named = call.get("OP_TYPE") or call.get("OP_NAME") or ([] if "OPTIONS" not in call else call[""][-1:])
             if family in families and set(named) <= {"ALL", operator}:
                 for name in call.get("KERNEL_SRC") or call.get("KERNEL_FILE") or ():
-                    source = self.path.joinpath("op_kernel", *call.get("KERNEL_DIR", ()), name)
+                    source = self.part("op_kernel").joinpath(*call.get("KERNEL_DIR", ()), name)
                 auto_sync = _is_true(call["AUTO_SYNC"][0]) if call.get("AUTO_SYNC") else auto_sync
                 options += call.get("OPTIONS", [])
         listed = self._repository_settings(operator, family)

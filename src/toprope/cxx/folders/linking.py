@@ -15,6 +15,9 @@ from toprope.cxx.headers import include_dir
 from toprope.errors import BuildError, UnsupportedError
 from toprope.toolchain import Unit, demangle
 
+_CLASS_TABLES = ("_ZTV", "_ZTI")  # the symbols of a class's virtual functions and of its type
+_VIRTUAL_FUNCTIONS = 64
+
 
 @dataclass(frozen=True)
 class Options:
@@ -39,18 +42,23 @@ def link(units: Sequence[Unit], spare: Mapping[Path, Unit], support: Sequence[Pa
         library = building.build(units, support)
         missing = _missing_functions(library, tuple(one for one in support if isinstance(one, Path)))
         names = {re.sub(r"\[abi:\w+]", "", name).partition("(")[0].rpartition("::")[2] for name in missing.values()}
-        definition = rf"[\w*&>:]\s*\b(?:{'|'.join(map(re.escape, names))})\s*\([^;{{}}]*\)\s*(?:const\s*)?[{{:]"
+        definition = (
+            rf"[\w*&>:]\s*\b(?:{'|'.join(map(re.escape, names))})(?:::\w+)?\s*\([^;{{}}]*\)\s*(?:const\s*)?[{{:]"
+        )
         if not (needed := mentioning(spare, definition) if names else []):
             break
         units += [spare.pop(path) for path in needed]
     if not missing:
         return library
-    stand_ins = "".join(
-        f'extern "C" void {symbol}() {{ toprope::call("folders.linking.refuse_call", "{symbol}"); }}\n'
-        for symbol in missing
-    )
-    text = f'#include "toprope/bridge.h"\n{stand_ins}'
+    text = '#include "toprope/bridge.h"\n' + "".join(map(_stand_in, missing))
     return building.build([*units, Unit(include_dir() / "missing.cpp", text, (), [include_dir()])], support)
+
+
+def _stand_in(symbol: str) -> str:
+    body = f'{{ toprope::call("folders.linking.refuse_call", "{symbol}"); }}'
+    if not symbol.startswith(_CLASS_TABLES):
+        return f'extern "C" void {symbol}() {body}\n'
+    return f"static void any{symbol}() {body}\nvoid (*{symbol}[])() = {{{f'any{symbol}, ' * _VIRTUAL_FUNCTIONS}}};\n"
 
 
 def mentioning(sources: Iterable[Path], pattern: str) -> list[Path]:
@@ -63,7 +71,7 @@ def refuse_call(symbol: str) -> NoReturn:
         raise UnsupportedError(f"{name.partition('(')[0]} is a DSA task, and those are not modelled")
     if name.startswith(("l0op::", "aclnn")):
         raise UnsupportedError(f"{name.partition('(')[0]} is one of CANN's own operators, and is not modelled")
-    raise BuildError(f"the operator calls {name}, which none of its sources for this chip defines")
+    raise BuildError(f"the operator needs {name}, which none of its sources for this chip defines")
 
 
 def _symbols(library: Path, *options: str) -> list[str]:
@@ -79,7 +87,7 @@ def _missing_functions(library: Path, support: tuple[Path, ...]) -> dict[str, st
     return {
         symbol: name
         for symbol, name in pairs
-        if ("(" in name or name.startswith("aclnn"))
+        if ("(" in name or symbol.startswith(("aclnn", *_CLASS_TABLES)))
         and "@" not in symbol
         and not any(hasattr(one, symbol) for one in known)
     }
