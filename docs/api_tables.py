@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toprope.asc.absent import PARTS
 from toprope.dtypes import DType, bit
-from toprope.isa.instruction import INSTRUCTIONS, Instruction, Lanewise, Reduction, Routine, Signature
+from toprope.isa.instruction import INSTRUCTIONS, Instruction, Lanewise, Reduction, Routine, Signature, Trait
 from toprope.isa.lanewise import CAST
 
 PAGE = Path(__file__).with_name("api.md")
@@ -51,7 +51,7 @@ def _row(entry: Instruction) -> tuple[str, ...]:
 def tables() -> Iterator[str]:
     kinds = {"Lane-wise instructions": Lanewise, "Reductions": Reduction, "Irregular instructions": Routine}
     for title, kind in kinds.items():
-        rows = (_row(entry) for entry in INSTRUCTIONS if isinstance(entry, kind))
+        rows = (_row(entry) for entry in INSTRUCTIONS if isinstance(entry, kind) and not entry.traits & Trait.LIBRARY)
         yield from _table(title, ("Python", "C++", "Result", "Types"), rows)
     casts = defaultdict(list)
     for signature, modes in CAST.signatures.items():

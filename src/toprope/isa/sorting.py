@@ -35,7 +35,7 @@ class Merge(Struct):
 
 
 @native
-def _key(address: int, width: int) -> int:
+def score_key(address: int, width: int) -> int:
     """An integer that compares as the float does."""
     bits, sign = words_at(address)[0], 1 << 8 * width - 1
     return -(bits & sign - 1) if bits & sign else bits & sign - 1
@@ -54,7 +54,7 @@ def sort(job: Sort, data: int, control: int) -> int:
     for repeat in range(job.repeats):
         scores, indices = job.scores + repeat * SORTED * width, job.indices + repeat * SORTED * 4
         for lane in range(SORTED):
-            keys[lane] = _key(control + scores + lane * width, width) * SORTED - lane
+            keys[lane] = score_key(control + scores + lane * width, width) * SORTED - lane
         for lane in range(SORTED):
             key, rank = keys[lane], 0
             for other in range(SORTED):
@@ -78,7 +78,7 @@ def merge(job: Merge, data: int, control: int) -> int:
         shade = 0
         for index in range(LISTS):
             taken[index] = 0
-            heads[index] = _key(control + job.starts[index] + skipped, width) if job.lengths[index] else _NOTHING
+            heads[index] = score_key(control + job.starts[index] + skipped, width) if job.lengths[index] else _NOTHING
         for place in range(job.dst + skipped, job.dst + skipped + total * RECORD_BYTES, RECORD_BYTES):
             low, high = int(heads[1] > heads[0]), 2 + int(heads[3] > heads[2])
             best = high if heads[high] > heads[low] else low
@@ -91,7 +91,9 @@ def merge(job: Merge, data: int, control: int) -> int:
             taken[best] += 1
             if taken[best] == job.lengths[best] and job.suspends:
                 break
-            heads[best] = _key(control + source + RECORD_BYTES, width) if taken[best] < job.lengths[best] else _NOTHING
+            heads[best] = (
+                score_key(control + source + RECORD_BYTES, width) if taken[best] < job.lengths[best] else _NOTHING
+            )
     return taken[0] | taken[1] << 16 | taken[2] << 32 | taken[3] << 48
 
 

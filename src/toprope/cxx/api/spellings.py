@@ -25,4 +25,4 @@ _NAMES = [
     *(f"lib/{name}/kernel_operator_{name}_intf.h adv_api/{name}/{name}.h" for name in _LIBRARIES.split()),
 ]
 
-ALIASES = {"kernel_operator.h": " ".join(_NAMES), "stdint.h": "kernel_tiling/kernel_tiling.h"}
+ALIASES = {"kernel_operator.h": " ".join(_NAMES)}

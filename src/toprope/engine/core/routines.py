@@ -11,6 +11,7 @@ from toprope.engine.core.records import MEASURED, Routine, RoutineOperand, Use
 from toprope.engine.core.shadow import consume, origin_shade, paint, shade_of
 from toprope.engine.core.state import Code, Machine, Shade, Source, StepKind
 from toprope.engine.core.vector import MAX_COUNT, find_code
+from toprope.isa.instruction import Trait
 from toprope.isa.measures import Measured
 from toprope.native.language import address_of, at, call, copy_bytes, native
 
@@ -70,6 +71,8 @@ def issue_routine(m: Machine, record: Routine) -> int:
             return 0
     check_races(m, Pipe.V)
     _trace(m, at(Code, address))
+    if at(Code, address).traits & Trait.ONLY_CHECKED:
+        return 0
     step = new_step(m, StepKind.ROUTINE, Pipe.V)
     step.code, step.count, step.repeats = address, record.parameters, record.repeats
     step.operands[0].bits = at(Code, address).bits[0]

@@ -1,0 +1,140 @@
+"""What the checker sees of library calls."""
+
+import numpy as np
+import pytest
+from adv.device import Blank, codes, findings, normal, run
+
+import toprope
+from toprope import asc
+from toprope.asc import adv
+
+TILING = adv.softmax_tiling((4, 32), 4)
+
+
+def scratch(size):
+    return Blank(size, np.uint8, kept=False)
+
+
+def test_scratch_space_must_reach_the_host_s_minimum():
+    most, least = adv.get_max_min_tmp_size(adv.tanh, (4, 100), 4)
+    assert least <= most
+    for size, expected in ((least, []), (least - 32, ["capacity"])):
+        assert codes(lambda x, spare: adv.tanh(x, x, 8, spare), normal(8), scratch(size)) == expected
+
+
+def test_scratch_space_is_left_undefined():
+    assert codes(lambda x, spare: adv.sigmoid(x, x, temp_buffer=spare), normal(8), np.zeros(256, np.uint8)) == [
+        "uninitialized"
+    ]
+
+
+def test_scratch_space_must_not_be_an_operand():
+    (finding,) = findings(lambda x: adv.erf(x, x, temp_buffer=x.reinterpret_cast(asc.uint8)), normal(64))
+    assert (finding.code, finding.severity) == ("bad-argument", "warning")
+
+
+def test_a_call_without_a_buffer_needs_room_in_ub():
+    def body(x):
+        asc.TPipe().init_buffer(asc.TBuf(asc.TPosition.VECCALC), asc.property(asc.TOTAL_UB_SIZE))
+        adv.tanh(x, x)
+
+    assert codes(body, normal(8)) == ["capacity"]
+
+
+@pytest.mark.parametrize(
+    ("code", "body"),
+    [
+        ("out-of-bounds", lambda x: adv.softmax(x[8:], None, None, x, TILING)),
+        ("out-of-bounds", lambda x: adv.sin(x, x, 129)),
+        ("misaligned", lambda x: adv.broadcast(x[1:], x[64:], (8,), (1,))),
+        ("bad-argument", lambda x: adv.sum(x, x, adv.SumParams(2, 30, 30))),
+        ("bad-argument", lambda x: adv.softmax(x, None, None, x, adv.SoftmaxTiling())),
+        ("bad-argument", lambda x: adv.broadcast(x, x, (4, 8), (2, 8))),
+        ("bad-argument", lambda x: adv.arange(x, 0, 1, -1)),
+        ("bad-argument", lambda x: adv.cumsum(x.reinterpret_cast(asc.int32), None, x, adv.CumSumInfo(1, 8))),
+        ("bad-argument", lambda x: adv.tanh(*[x.reinterpret_cast(asc.int32)] * 2)),
+    ],
+)
+def test_faults_name_the_caller_s_line(code, body):
+    (finding,) = findings(body, normal(128))
+    assert (finding.code, finding.sites[0].file, finding.sites[0].line) == (
+        code,
+        __file__,
+        body.__code__.co_firstlineno,
+    )
+
+
+@asc.jit
+def forgets_to_wait(memory):
+    outside, inside = asc.GlobalTensor(), asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 128)
+    outside.set_global_buffer(memory)
+    asc.data_copy(inside, outside, 128)
+    adv.softmax(inside, None, None, inside, TILING)
+
+
+def test_a_call_races_with_an_unfinished_copy():
+    with pytest.raises(toprope.KernelError) as caught:
+        forgets_to_wait[1](normal(128))
+    assert [finding.code for finding in caught.value.findings] == ["race"]
+
+
+def partly_defined(call, rows, columns, kept_rows, kept_columns):
+    """The findings when a corner of a 4 by 32 matrix is defined, and another corner of the result is used."""
+
+    def body(out, matrix, result):
+        for row in range(rows):
+            asc.duplicate(matrix[32 * row :], 1.0, columns)
+        call(result, matrix)
+        for row in range(kept_rows):
+            asc.adds(out[32 * row :], result[32 * row :], 0, kept_columns)
+
+    return codes(body, np.zeros(128, np.float32), Blank(128, kept=False), Blank(128, kept=False))
+
+
+def softmax_of_27(dst, src):
+    adv.softmax(dst, None, None, src, TILING, shape_info=adv.SoftMaxShapeInfo(4, 32, 4, 27))
+
+
+def running_sum(dst, src):
+    adv.cumsum(dst, None, src, adv.CumSumInfo(4, 32))
+
+
+def column_sums(dst, src):
+    adv.reduce_sum(dst, src, (3, 32), adv.ReducePattern.RA)
+
+
+def best_eight(dst, src):
+    indices = asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 4096, 32)
+    adv.topk(dst, indices, src, None, None, 8, adv.TopkTiling(), adv.TopKInfo(4, 32, 32))
+
+
+@pytest.mark.parametrize(
+    ("call", "defined", "clean", "tainted"),
+    [
+        (softmax_of_27, (3, 27), (3, 27), (3, 28)),
+        (softmax_of_27, (3, 27), (3, 27), (4, 1)),
+        (softmax_of_27, (3, 26), (0, 0), (1, 1)),
+        (running_sum, (4, 21), (4, 21), (1, 22)),
+        (column_sums, (3, 11), (1, 11), (1, 12)),
+        (best_eight, (3, 32), (1, 24), (1, 25)),
+    ],
+)
+def test_undefined_bytes_reach_exactly_the_results_that_depend_on_them(call, defined, clean, tainted):
+    assert partly_defined(call, *defined, *clean) == []
+    assert partly_defined(call, *defined, *tainted) == ["uninitialized"]
+
+
+def test_a_call_leaves_the_default_mask():
+    def body(x, y):
+        asc.set_mask_count()
+        asc.set_vector_mask(3)
+        adv.arange(x, 0, 1, 8)
+        asc.adds(y, y, 1, 0, 1, asc.UnaryRepeatParams(), is_set_mask=False)
+
+    assert run(body, normal(8), np.zeros(64, np.float32))[1].all()
+
+
+@pytest.mark.parametrize("name", ["Matmul", "TCubeTiling", "register_matmul", "get_mdl_config"])
+def test_the_cube_unit_is_refused_by_name(name):
+    with pytest.raises(toprope.UnsupportedError, match=f"{name} belongs to the cube unit"):
+        getattr(adv, name)
