@@ -15,9 +15,8 @@ from toprope.cxx.kernel_calls import KernelHeader
 import_module("toprope.cxx.api.routines")  # for the codec of MrgSortSrcList
 
 header = KernelHeader(
-    __name__, '#include <tuple>\n#include <vector>\n#include "toprope/library_types.h"', after="toprope/routines.h"
+    __name__, '#include <array>\n#include <tuple>\n#include "toprope/library_types.h"', after="toprope/routines.h"
 )
-header.text("namespace toprope { using Sizes = std::vector<int64_t>; }")
 
 _TMP, _COUNT = "[Local<uint8_t> temp_buffer]", "[uint32_t count]"
 _FLAG = "bool = false"  # a hint that changes no result
@@ -281,7 +280,7 @@ def _layouts() -> None:
         "typename T",
         _tensors("dst src"),
         _TMP,
-        "TransDataConfig config, const toprope::Sizes& src_shape, const toprope::Sizes& dst_shape",
+        "TransDataConfig config, const int64_t src_shape[5], const int64_t dst_shape[5]",
         name="TransDataSized",
     )
     header.text("""template <typename S, typename D> struct Layout { S shape; D stride; };
@@ -289,10 +288,8 @@ template <typename... Ts> constexpr auto MakeShape(Ts... sizes) { return std::ma
 template <typename... Ts> constexpr auto MakeStride(Ts... strides) { return std::make_tuple(strides...); }
 template <typename S, typename D> constexpr Layout<S, D> MakeLayout(S shape, D stride) { return {shape, stride}; }
 template <typename U, typename S> struct TransDataParams { U srcLayout; S dstLayout; };""")
-    sizes = ", ".join(
-        f"std::apply([](auto... n) {{ return toprope::Sizes{{int64_t(n)...}}; }}, params.{side}Layout.shape)"
-        for side in ("src", "dst")
-    )
+    listing = "[](auto... sizes) { return std::array<int64_t, 8>{int64_t(sizes)...}; }"
+    sizes = ", ".join(f"std::apply({listing}, params.{side}Layout.shape).data()" for side in ("src", "dst"))
     for declared, passed in (("", ""), ("const LocalTensor<uint8_t>& tmp, ", "tmp, ")):
         header.text(f"""template <const TransDataConfig& config, typename T, typename U, typename S> TOPROPE_INLINE
 void TransData(const LocalTensor<T>& dst, const LocalTensor<T>& src, {declared}const TransDataParams<U, S>& params)

@@ -119,8 +119,9 @@ _ATTRIBUTE_TYPES |= {f"List{name}": f"const std::vector<{item}>&" for name, item
 _ATTRIBUTE_TYPES |= {"String": "const char*", "ListListInt": "const std::vector<std::vector<int64_t>>&"}
 
 with header.namespace("toprope"):
-    header.declare("bool note_field(const char* owner, const char* name, const char* type, size_t count)", _note_field)
-    header.declare("bool note_tiling(const char* op, const char* type)", _note_tiling)
+    # Inline, since programs without an operator declare tilings too.
+    header.function("bool note_field(const char* owner, const char* name, const char* kind, size_t count)", _note_field)
+    header.function("bool note_tiling(const char* op, const char* kind)", _note_tiling)
     header.declare("Object record(const char* name)", Record)
     header.declare("Object copy_record(const Object& record)", Record.copy)
     header.declare(
