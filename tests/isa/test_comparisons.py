@@ -97,6 +97,27 @@ def test_the_comparison_register(dtype):
     assert_same(bits, packed(a < b))
 
 
+@floats
+def test_a_masked_comparison_keeps_the_other_bits_of_the_register(dtype):
+    rng, lanes = np.random.default_rng(19), 256 // dtype.size
+    for _ in range(8):
+        a, b, before, (mask, on) = (
+            awkward(rng, dtype),
+            awkward(rng, dtype),
+            rng.random(128) < 0.5,
+            random_mask(rng, lanes),
+        )
+
+        def body(bits, a, b):
+            asc.set_cmp_mask(bits)
+            asc.compare(src0=a, src1=b, cmp_mode=CMPMODE.GE, mask=mask, repeat_params=asc.BinaryRepeatParams(1, 2))
+            asc.get_cmp_mask(bits)
+
+        after, *_ = run(body, packed(before), a, b)
+        before[:lanes][on] = (a[places(dtype.bits, lanes, 1, 2, 0)[0]] >= b[:lanes])[on]
+        assert_same(after, packed(before))
+
+
 def keep_positive(count):
     def body(dst, src, bits):
         asc.compare_scalar(bits, src, 0, CMPMODE.GT, 64)

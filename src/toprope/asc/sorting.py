@@ -61,7 +61,7 @@ def _merge(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) ->
     operands.append(operand(dst, 0, WRITE, MEASURED if suspends else size * repeats))
     if suspends:  # the scores decide how much is written
         machine.replayable = 0
-    arguments = dst.words[0], dst.dtype.size, repeats, bool(suspends), SPARE, *starts, *lengths
+    arguments = dst.words[0], dst.dtype.size, repeats, bool(suspends), sum(lengths), SPARE, *starts, *lengths
     typed, groups = (dst, lists[lengths.index(max(lengths))]), -(-sum(lengths) * repeats // SORTED)
     active_launch().locals["merged"] = issue_routine(MERGE, typed, groups, operands, *arguments)
 

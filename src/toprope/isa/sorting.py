@@ -29,6 +29,7 @@ class Merge(Struct):
     width: int
     repeats: int
     suspends: int  # when a list runs out
+    records: int  # to write in each repeat; measuring lowers it, and it holds even if the scores get overwritten
     spare: int
     starts: Annotated[Pointer[int], LISTS]
     lengths: Annotated[Pointer[int], LISTS]
@@ -79,7 +80,7 @@ def merge(job: Merge, data: int, control: int) -> int:
         for index in range(LISTS):
             taken[index] = 0
             heads[index] = score_key(control + job.starts[index] + skipped, width) if job.lengths[index] else _NOTHING
-        for place in range(job.dst + skipped, job.dst + skipped + total * RECORD_BYTES, RECORD_BYTES):
+        for place in range(job.dst + skipped, job.dst + skipped + job.records * RECORD_BYTES, RECORD_BYTES):
             low, high = int(heads[1] > heads[0]), 2 + int(heads[3] > heads[2])
             best = high if heads[high] > heads[low] else low
             source = job.starts[best] + skipped + taken[best] * RECORD_BYTES
@@ -99,8 +100,8 @@ def merge(job: Merge, data: int, control: int) -> int:
 
 @native
 def measure_merge(job: Merge, ub: int, extent: Measured) -> int:
-    records = merge(job, 0, ub) * 0x0001000100010001 >> 48
-    extent.start, extent.size, extent.sample = job.dst, records * RECORD_BYTES, job.dst
+    job.records = merge(job, 0, ub) * 0x0001000100010001 >> 48  # the sum of the four counts
+    extent.start, extent.size, extent.sample = job.dst, job.records * RECORD_BYTES, job.dst
     return 0
 
 
