@@ -97,3 +97,7 @@ def test_accumulating_into_memory_that_was_never_cleared(is_atomic):
 
     assert codes(body, toprope.empty(64)) == ["uninitialized"]
     assert codes(body, toprope.to_device(np.zeros(64, np.float32))) == []
+
+
+def test_an_exact_copy_has_no_padding():
+    assert codes(lambda x, y: asc.data_copy_pad(y, partly_defined(12), exact(13))) == ["uninitialized"]

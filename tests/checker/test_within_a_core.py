@@ -326,3 +326,21 @@ def test_a_launch_with_a_finding_is_never_replayed_even_if_it_is_suppressed():
         kernel[1]()
         kernel[1]()
     assert [launch.replayed for launch in quiet.launches] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("start", "repeats", "expected"), [(16, 2, []), (8, 2, ["operand-overlap"]), (0, 1, ["operand-overlap?"])]
+)
+def test_brcb_does_not_work_in_place(start, repeats, expected):
+    def body(x, y):
+        tile = filled(256)
+        asc.brcb(tile[start:], tile, repeats, asc.BrcbRepeatParams(1, 8))
+
+    assert codes(body) == expected
+
+
+def test_no_fault_is_lost_among_hundreds():
+    lines = "".join("    asc.duplicate(local(8), 0, 9)\n" for _ in range(300))
+    exec(compile(f"def body(x, y):\n{lines}", "many.py", "exec"), scope := {"asc": asc, "local": local})
+    found = run(scope["body"], cores=2)
+    assert sorted((finding.sites[0].line, finding.count) for finding in found) == [(line, 2) for line in range(2, 302)]

@@ -9,7 +9,7 @@ from toprope import sessions
 from toprope.engine import codes, diagnosis, gm_races, sites
 from toprope.engine.core import lifecycle
 from toprope.engine.core.polling import redo
-from toprope.engine.core.state import MAX_EXTENTS, Core, Entry, Request, Step
+from toprope.engine.core.state import MAX_EXTENTS, MAX_FAULTS, Core, Entry, Request, Step
 from toprope.engine.core_flags import CoreFlags
 from toprope.engine.cross_core import Contract, CrossCore
 from toprope.engine.log import Log, Turn
@@ -146,7 +146,11 @@ class Launch:
             return self.regions.discover(first)
         if request == Request.POLL:
             return self.polling.pause()
-        self._findings[first] = diagnosis.describe(self, machine.faults[first])
+        found = diagnosis.describe(self, machine.faults[first])
+        if first < MAX_FAULTS - 1:
+            self._findings[first] = found
+        else:  # the engine's table is full, and its last place is reused
+            self.report(found.code, found.message, *found.sites, fix=found.fix, severity=found.severity)
         return 0
 
     def _execute(self) -> tuple[list[Finding], Log | None]:

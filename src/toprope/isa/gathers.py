@@ -2,7 +2,7 @@
 
 from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import uint16, uint32
-from toprope.isa.instruction import Routine
+from toprope.isa.instruction import Routine, Trait
 from toprope.isa.lanewise import WORDS
 from toprope.isa.measures import Measured
 from toprope.native.jit import Library
@@ -144,6 +144,7 @@ GATHER, GATHER_BLOCKS = (
         summary=f"the {fetched} of src at these byte offsets",
         signatures={(dtype, dtype, uint32): [0] for dtype in types},
         cycles=cycles,
+        traits=Trait.DISJOINT,
         code=lambda _: _LIBRARY.address(gather),
         measure=lambda: _LIBRARY.address(measure_gather),
     )

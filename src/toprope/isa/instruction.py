@@ -31,6 +31,7 @@ class Trait(enum.IntFlag):
     TOTALS = enum.auto()  # all repeats are reduced to one result; a third tensor is scratch
     BITWISE = enum.auto()  # it handles bits, not numbers, so nothing saturates
     COUNTS_EACH_REPEAT = enum.auto()  # in counter mode the mask counts the lanes of a repeat, however many
+    DISJOINT = enum.auto()  # a routine whose destination may not share memory with a source
     LIBRARY = enum.auto()  # a step of a library call, not an instruction of the chip
     ONLY_CHECKED = enum.auto()  # a routine whose accesses count, but which has no work to do or to log
 

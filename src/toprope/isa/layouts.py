@@ -5,7 +5,7 @@ from typing import Any
 
 from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import DType, float16, float32, int8, int16, int32, uint8, uint16
-from toprope.isa.instruction import Routine, Variant
+from toprope.isa.instruction import Routine, Trait, Variant
 from toprope.isa.lanewise import FLOATS, INTEGERS, NUMBERS, WORDS
 from toprope.isa.lowering import Body
 
@@ -85,7 +85,7 @@ def _move_register(body: Body, dtype: DType, memory: Any, dst: Any, src: Any) ->
 _TRANSPOSED = (int8, uint8, *INTEGERS, *FLOATS)
 
 INDEX = _routine("create_vec_index", NUMBERS, 1, _index, 7, "first_value, first_value + 1 and so on")
-BROADCAST = _routine("brcb", WORDS, 2, _broadcast, 5, "a block of copies of each element of src")
+BROADCAST = _routine("brcb", WORDS, 2, _broadcast, 5, "a block of copies of each element of src", traits=Trait.DISJOINT)
 TRANSPOSE = _routine(
     "transpose", (int16, uint16, float16), 2, _transpose_rows, 3 + 2 * ROWS, "a 16 by 16 matrix, transposed"
 )

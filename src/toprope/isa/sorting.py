@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from toprope.dtypes import uint32
-from toprope.isa.instruction import Routine
+from toprope.isa.instruction import Routine, Trait
 from toprope.isa.lanewise import FLOATS
 from toprope.isa.measures import Measured
 from toprope.native.jit import Library
@@ -119,6 +119,7 @@ MERGE = Routine(
     summary="up to four sorted lists, merged",
     signatures={(dtype, dtype): [0] for dtype in FLOATS},
     cycles=(SORTED / 2, SORTED / 2),  # a repeat is taken as 32 records
+    traits=Trait.DISJOINT,
     code=lambda _: _LIBRARY.address(merge),
     measure=lambda: _LIBRARY.address(measure_merge),
 )

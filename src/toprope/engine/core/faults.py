@@ -41,6 +41,7 @@ class FaultKind(IntEnum):
     STATE_LEFT_SET = 29  # Register
     OVERLAP = 30  # the source's number; start and end of the destination, then of the source
     NO_DEQ_SCALE = 31
+    SHARED_MEMORY = 32  # first shared byte, end, the instruction's repeats
 
 
 class Parameter(IntEnum):

@@ -148,5 +148,6 @@ def write_shades(m: Machine, number: int, start: int, end: int, shadow: int) -> 
     spill = at(Spill, append(m.spills, size_of(Spill)))
     spill.region, spill.start, spill.end = number, start, end
     spill.site, spill.shade, spill.block = m.site, shade, m.core[0].block
-    spill.is_padding = end - start >= BLOCK_BYTES and highest_byte(shadow, end - start - BLOCK_BYTES + 1) < Shade.FRESH
+    is_rounded = (end - start) % BLOCK_BYTES == 0
+    spill.is_padding = is_rounded and highest_byte(shadow, end - start - BLOCK_BYTES + 1) < Shade.FRESH
     m.replayable = 0

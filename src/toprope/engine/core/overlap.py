@@ -7,6 +7,7 @@ differ in width, the destination may lie over source lanes that have already bee
 from toprope.chips import REPEAT_BYTES
 from toprope.engine.core.execute import lane_bit, split_runs
 from toprope.engine.core.faults import FaultKind, fault
+from toprope.engine.core.records import Use
 from toprope.engine.core.state import Code, Machine, Operand, Step, StepKind
 from toprope.isa.instruction import Trait
 from toprope.native.language import at, fill_bytes, highest_byte, native
@@ -84,3 +85,17 @@ def check_overlap(m: Machine, step: Step) -> None:
             accumulates = is_second and dst.repeat_stride * src.repeat_stride == 0
             if _dense_clash(step, dst, src) if step.count else _strided_clash(m, step, dst, src, accumulates):
                 fault(m, FaultKind.OVERLAP, 0, index, dst.address, dst_end, src.address, src_end)
+
+
+@native
+def check_disjoint(m: Machine, repeats: int) -> None:
+    """The accesses of a routine, which are tagged with their Use in `bench.runs`."""
+    for target in range(m.access_count):
+        for source in range(m.access_count if m.accesses[target].writes and m.overrun != m.stamp else 0):
+            dst, src = m.accesses[target], m.accesses[source]
+            for run in range(dst.count if m.bench.runs[source].first == Use.READ and src.count == 1 else 0):
+                start = max(dst.start + run * dst.stride, src.start)
+                end = min(dst.start + run * dst.stride + dst.size, src.start + src.size)
+                if start < end:
+                    fault(m, FaultKind.SHARED_MEMORY, 0, start, end, repeats, 0, 0)
+                    return

@@ -6,6 +6,7 @@ from toprope.engine.core.clocks import begin
 from toprope.engine.core.execute import execute
 from toprope.engine.core.faults import Parameter, in_range
 from toprope.engine.core.log import log, new_step
+from toprope.engine.core.overlap import check_disjoint
 from toprope.engine.core.races import check_races
 from toprope.engine.core.records import MEASURED, Routine, RoutineOperand, Use
 from toprope.engine.core.shadow import consume, origin_shade, paint, shade_of
@@ -69,6 +70,8 @@ def issue_routine(m: Machine, record: Routine) -> int:
         if not address or not _list_operand(m, at(Code, address), record.operands[index]):
             m.damaged = 1
             return 0
+    if at(Code, address).traits & Trait.DISJOINT:
+        check_disjoint(m, record.repeats)
     check_races(m, Pipe.V)
     _trace(m, at(Code, address))
     if at(Code, address).traits & Trait.ONLY_CHECKED:

@@ -96,6 +96,14 @@ def _overlap(case: Case, operand: int, dst_start: int, dst_end: int, start: int,
     return finding("operand-overlap", message, [case.here(), *case.owner(dst_start, "their buffer")], fix)
 
 
+@describes(FaultKind.SHARED_MEMORY)
+def _shared_memory(case: Case, start: int, end: int, repeats: int) -> Finding:
+    message = f"this instruction does not work in place, and it both reads and writes UB bytes {byte_range(start, end)}"
+    lines = [case.here(), *case.owner(start, "their buffer")]
+    # The manual forbids it outright, though a single repeat cannot meet an earlier one's results.
+    return finding("operand-overlap", message, lines, "use another buffer", "error" if repeats > 1 else "warning")
+
+
 @describes(FaultKind.UNSET_TENSOR)
 def _unset_tensor(case: Case, operand: int) -> Finding:
     fix = "call InitBuffer or SetGlobalBuffer before the tensor is used"

@@ -45,17 +45,23 @@ def stuck_blocks(launch: "Launch", waiters: list[Waiter]) -> Finding:
     groups = defaultdict(list)
     for waiter in waiters:
         groups[waiter.site, waiter.awaits].append(waiter.block)
-    lines = [site_at(site, f"{_cores(blocks)} for {awaits}") for (site, awaits), blocks in groups.items()]
+    lines = [
+        site_at(site, f"{_cores(blocks)} wait{'s' * (len(blocks) == 1)} for {awaits}")
+        for (site, awaits), blocks in groups.items()
+    ]
     if launch.cores > launch.chip.vector_cores:
         fix = f"launch at most {launch.chip.vector_cores} blocks: later ones start only when a core is free"
     else:
         fix = "every core must reach each barrier, even one that has no work, and each wait needs its signal"
-    return finding("deadlock", f"{len(waiters)} of {launch.cores} cores wait for ever", lines, fix)
+    message = f"{len(waiters)} of {launch.cores} cores wait for ever"
+    if others := set(range(launch.cores)) - {waiter.block for waiter in waiters}:
+        message += f"; {_cores(list(others))} will never get there"
+    return finding("deadlock", message, lines, fix)
 
 
 def _cores(blocks: list[int]) -> str:
     listed = ", ".join(map(str, sorted(blocks)[:4])) + (", ..." if len(blocks) > 4 else "")
-    return f"core {listed} waits" if len(blocks) == 1 else f"cores {listed} wait"
+    return f"core {listed}" if len(blocks) == 1 else f"cores {listed}"
 
 
 @describes(FaultKind.RACE)
