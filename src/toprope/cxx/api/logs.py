@@ -56,7 +56,7 @@ def _write(level: int, file: str, line: int, message: str) -> None:
 with header.namespace("toprope"):
     header.declare("bool is_logged(int level)", lambda level: level == _ERROR or _is_printed(level))
     header.declare("void write_log(int level, const char* file, int line, const char* message)", _write)
-    header.text("""inline void log_format(int level, const char* file, int line, const char* format, ...)
+    header.text("""inline void log_format(int level, const char* file, int line, const char* format = "", ...)
 {
     char message[1024];
     __builtin_va_list arguments;
@@ -73,7 +73,7 @@ template <typename... Parts> std::string listed(const Parts&... parts)
 }""")
 header.text("""
 #define TOPROPE_LOG(level, ...) \\
-    (::toprope::is_logged(level) ? ::toprope::log_format(level, __FILE__, __LINE__, __VA_ARGS__) : void())
+    (::toprope::is_logged(level) ? ::toprope::log_format(level, __FILE__, __LINE__ __VA_OPT__(,) __VA_ARGS__) : void())
 #define TOPROPE_INVALID(what, name, ...) TOPROPE_LOG(3, "invalid " what "%s", ::toprope::listed(__VA_ARGS__).c_str())
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define REPORT_INNER_ERR_MSG(...) void()

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,12 @@ def plain(name: str) -> str:
 
 def code_of(path: Path) -> str:
     """A source without its comments."""
-    return _COMMENTS.sub(lambda found: found[1] or " ", read_source(path))
+    return _without_comments(read_source(path))
+
+
+@lru_cache(256)
+def _without_comments(text: str) -> str:
+    return _COMMENTS.sub(lambda found: found[1] or " ", text)
 
 
 def _has_parts(path: Path) -> bool:

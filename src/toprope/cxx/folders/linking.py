@@ -41,13 +41,11 @@ def link(units: Sequence[Unit], spare: Mapping[Path, Unit], support: Sequence[Pa
     while True:
         library = building.build(units, support)
         missing = _missing_functions(library, tuple(one for one in support if isinstance(one, Path)))
-        names = {re.sub(r"\[abi:\w+]", "", name).partition("(")[0].rpartition("::")[2] for name in missing.values()}
-        definition = (
-            rf"[\w*&>:]\s*\b(?:{'|'.join(map(re.escape, names))})(?:::\w+)?\s*\([^;{{}}]*\)\s*(?:const\s*)?[{{:]"
-        )
-        if not (needed := mentioning(spare, definition) if names else []):
+        names = {re.sub(r"\[abi:\w+]|.* for ", "", name).partition("(")[0] for name in missing.values()}
+        found = (path for name in sorted(names) for path in defining(spare, name.rpartition("::")[2]))
+        if not (needed := dict.fromkeys(found)):
             break
-        units += [spare.pop(path) for path in needed]
+        units += map(spare.pop, needed)
     if not missing:
         return library
     text = '#include "toprope/bridge.h"\n' + "".join(map(_stand_in, missing))
@@ -59,6 +57,12 @@ def _stand_in(symbol: str) -> str:
     if not symbol.startswith(_CLASS_TABLES):
         return f'extern "C" void {symbol}() {body}\n'
     return f"static void any{symbol}() {body}\nvoid (*{symbol}[])() = {{{f'any{symbol}, ' * _VIRTUAL_FUNCTIONS}}};\n"
+
+
+def defining(sources: Iterable[Path], name: str) -> list[Path]:
+    """The first source with a body for the function `name`, or for a method of the class."""
+    pattern = rf"(?:\w\s+|[*&>:]\s*){re.escape(name)}(?:::\w+)?\s*\([^;{{}}]*\)\s*(?:const\s*)?{{"
+    return mentioning((path for path in sources if name in code_of(path)), pattern)[:1]
 
 
 def mentioning(sources: Iterable[Path], pattern: str) -> list[Path]:

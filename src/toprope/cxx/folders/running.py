@@ -12,7 +12,7 @@ from toprope.cxx import operators, programs
 from toprope.cxx.classes import support_library
 from toprope.cxx.folders import unit_tests
 from toprope.cxx.folders.layout import Folder, code_of, enclosing, home_of, is_operator, plain
-from toprope.cxx.folders.linking import Options, host_unit, link, mentioning
+from toprope.cxx.folders.linking import Options, defining, host_unit, link, mentioning
 from toprope.cxx.folders.loading import HOST_MODULES, Loaded
 from toprope.cxx.headers import include_dir
 from toprope.errors import UsageError
@@ -122,9 +122,8 @@ def _api_library(
     }
     units = []
     for name in sorted(set(re.findall(r"\b(aclnn\w+)\s*\(", program))):
-        definition = rf"\b{name}\s*\([^;{{}}]*\)\s*{{"
-        if not mentioning((unit.path for unit in units), definition):
-            units += map(spare.pop, mentioning(spare, definition)[:1])
+        if not defining((unit.path for unit in units), name):
+            units += map(spare.pop, defining(spare, name))
     exported = [
         _inner(definition) if "aclnn_inner" in one.folder.module_setting("ACLNNTYPE") else definition
         for one in loaded

@@ -78,8 +78,6 @@ struct Argument {
     const void* address = nullptr;
 };
 
-extern "C" int toprope_in_kernel();
-
 // Calling a kernel only notes its body and arguments, for the launch that follows.
 void gather(const char* name, Cores cores, void (*run)(const void*), const void* body, size_t size, std::initializer_list<Argument> arguments);
 void launch(uint32_t blocks, const void* reserved = nullptr, void* stream = nullptr);
@@ -88,7 +86,6 @@ template <typename T, typename = std::enable_if_t<std::is_integral_v<T>>> TOPROP
 template <typename Body> TOPROPE_UNCHECKED void run_copy(const void* body) { Body(*static_cast<const Body*>(body))(); }
 template <typename Body> TOPROPE_UNCHECKED auto enter(const char* name, Cores cores, Body body, std::initializer_list<Argument> arguments)
 {
-    if (toprope_in_kernel()) return body();  // ICPU_RUN_KF has launched its caller
     gather(name, cores, run_copy<Body>, &body, sizeof body, arguments);
     return decltype(body())();
 }
@@ -120,6 +117,7 @@ struct Block {
     void* pipe;
 };
 Block& block();
+extern "C" int toprope_in_kernel();
 
 template <typename... Args> TOPROPE_API void fail(const char* condition, const char* format = "", const Args&... args)
 {

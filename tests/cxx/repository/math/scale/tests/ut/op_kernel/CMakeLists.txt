@@ -1,0 +1,1 @@
+AddOpTestCase(scale "ascend910B1" "-DFACTOR=3")

@@ -1,0 +1,20 @@
+#include "kernel_operator.h"
+
+extern "C" __global__ __aicore__ void sum_list(GM_ADDR x, GM_ADDR unused, GM_ADDR offset, GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling)
+{
+    static_assert(ORIG_DTYPE_X != DT_FLOAT || sizeof(DTYPE_UNUSED) == 1);
+    GET_TILING_DATA(plan, tiling);
+    AscendC::ListTensorDesc list(x);
+    AscendC::GlobalTensor<DTYPE_Y> result;
+    result.SetGlobalBuffer((__gm__ DTYPE_Y*)y);
+    for (int index = 0; index < plan.length; ++index) {
+        DTYPE_X total = plan.offset;
+        for (int member = 0; member < plan.weights.count; ++member) {
+            DTYPE_X term = plan.weights.values[member] * list.GetDataPtr<DTYPE_X>(member)[index];
+            if (TILING_KEY_IS(10)) total += term;
+            if (TILING_KEY_IS(20)) total = max(total, term);
+        }
+        result.SetValue(index, total);
+    }
+    AscendC::DataCacheCleanAndInvalid<DTYPE_Y, AscendC::CacheLine::ENTIRE_DATA_CACHE>(result);
+}
