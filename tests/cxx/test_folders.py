@@ -198,7 +198,8 @@ def test_a_dsa_task_is_refused_by_name(run):
 
 @pytest.mark.skipif(not Path("/usr/include/gtest").is_dir(), reason="needs GoogleTest")
 @pytest.mark.parametrize(
-    ("case", "status", "codes"), [("Right", 0, set()), ("Short", 1, set()), ("Overrun", 0, {"out-of-bounds", "overread"})]
+    ("case", "status", "codes"),
+    [("Right", 0, set()), ("Short", 1, set()), ("Overrun", 0, {"out-of-bounds", "overread"})],
 )
 def test_kernel_unit_tests(run, case, status, codes):
     result = run(SCALE / "tests", f"--gtest_filter=Scale.{case}")

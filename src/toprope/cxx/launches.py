@@ -100,6 +100,7 @@ def _uses(launch: Launch) -> Iterator[Span]:
 
 class _Gathered(threading.local):
     call: Call | None = None
+    cores: int | None = None
 
 
 _gathered = _Gathered()
@@ -108,7 +109,13 @@ _gathered = _Gathered()
 def gather(name: str, cores: int, code: int, body: int, size: int, arguments: int, count: int) -> None:
     listed = (_Argument * count).from_address(arguments) if count else ()
     pointers = {argument.name.decode(): argument.address for argument in listed if argument.address}
+    cores = cores if _gathered.cores is None else _gathered.cores
     _gathered.call = Call(name, cores, code, np.frombuffer(ctypes.string_at(body, size), np.uint8), pointers)
+
+
+def run_kernels_on(cores: int) -> None:
+    """From now on, whatever cores this thread's kernels declare."""
+    _gathered.cores = cores
 
 
 def take_call() -> Call:

@@ -14,7 +14,7 @@ header = ClassHeader(__name__, "#include <cstdio>\n#include <sstream>")
 
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 _ERROR = _LEVELS.index("ERROR")
-_ASPECTS = "ARGUMENT CONFIG DTYPE FORMAT LISTSIZE SHAPE SHAPEDIM SHAPESIZE STRIDE TENSORNUM VALUE"
+_ASPECTS = "ARGUMENT CONFIG DTYPE FORMAT GRAPH_NODE LISTSIZE SHAPE SHAPEDIM SHAPESIZE STRIDE TENSORNUM VALUE"
 
 
 class _Listener(threading.local):
@@ -91,5 +91,7 @@ for _aspect in _ASPECTS.split():
         )
 for _name in ("INPUT", "ATTR", "ATTR_SIZE", "INPUT_SHAPE", "INPUT_DTYPE", "INPUT_FORMAT", "INPUT_SHAPESIZE"):
     header.text(f'#define OP_LOGE_WITH_INVALID_{_name}(...) TOPROPE_INVALID("{_name.lower()}", __VA_ARGS__)')
+for _name in ("OPEN", "PARSE", "PATH"):
+    header.text(f'#define OP_LOGE_FOR_FILE_{_name}(...) TOPROPE_INVALID("file", __VA_ARGS__)')
 
 ALIASES = {"toprope/logs.h": "utils/log/asc_cpu_log.h"}

@@ -6,9 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from toprope.chips import BLOCK_BYTES
+from toprope.chips import BLOCK_BYTES, SYSTEM_WORKSPACE_BYTES
 from toprope.cxx.api import ge, platform
 from toprope.cxx.api.contexts import Node
+from toprope.cxx.api.library_types import UNARY
 from toprope.cxx.classes import ClassHeader
 from toprope.dtypes import bfloat16, float16
 
@@ -27,6 +28,14 @@ _OTHERS = """op_host_prelude register/op_def_registry register/op_def register/o
     register/tilingdata_base platform/platform_info platform/platform_infos_def platform/platform_info_def
     platform/soc_spec graph/operator tiling/tiling_api"""
 _PROTOTYPE_PARTS = "INPUT OPTIONAL_INPUT DYNAMIC_INPUT OUTPUT DYNAMIC_OUTPUT ATTR REQUIRED_ATTR DATATYPE GRAPH"
+_LIBRARIES = {
+    "math": f"{UNARY} axpy clamp cumsum exp fmod power round xor",
+    "activation": "geglu gelu logsoftmax reglu sigmoid silu softmax swiglu swish",
+    "normalization": "batchnorm deepnorm groupnorm layernorm normalize rmsnorm",
+    "reduce": "mean reduce sum",
+    "sort": "sort topk",
+    "pad": "broadcast pad",
+}
 _PREFIXES = ("", "op_common/", "op_host/", "op_common/op_host/")
 ALIASES = {
     "toprope/op_host.h": " ".join(
@@ -34,7 +43,14 @@ ALIASES = {
         for prefixes, names in ((("exe_graph/runtime/", "runtime/"), _CONTEXTS), (_PREFIXES, _COMMON), ([""], _OTHERS))
         for prefix, name in product(prefixes, names.split())
     ),
-    "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h" for prefix in _PREFIXES),
+    "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h" for prefix in _PREFIXES)
+    + " op_kernel/math_util.h op_kernel/platform_util.h",
+    "tiling/tiling_api.h": " ".join(
+        f"{prefix}/{group}/{name}_tiling.h"
+        for prefix in ("tiling", "adv_api")
+        for group, names in _LIBRARIES.items()
+        for name in names.split()
+    ),
 }
 # Graph mode's declaration of an operator, which host code includes and has no use for.
 FILES = {
@@ -146,12 +162,20 @@ with header.namespace("Ops::Base"):
     header.text("""
 inline bool BroadcastShape(const gert::Shape* a, const gert::Shape* b, gert::Shape* to)
 { return BroadcastInto(*a, *b, *to); }
+inline bool BroadcastShape(const std::vector<const gert::Shape*>& shapes, gert::Shape* to)
+{
+    gert::Shape all;
+    for (auto shape : shapes) if (!BroadcastInto(all, *shape, all)) return false;
+    return *to = all, true;
+}
 template <typename T> const char* GetOpInfo(const T&) { return ""; }
 inline const char* GetSafeStr(const char* text) { return text; }""")
     for _name, _answer in {
         "UbBlockSize": lambda _: BLOCK_BYTES,
         "VRegSize": lambda _: 8 * BLOCK_BYTES,
-        "CacheLineSize": lambda _: 512,
+        "CacheLineSize": lambda _: 256,
+        "SectorCacheLineSize": lambda _: 128,
+        "WorkspaceSize": lambda _: SYSTEM_WORKSPACE_BYTES,
         "UbSize": lambda _: platform.chip().ub_bytes,
         "AivCoreNum": lambda _: platform.chip().vector_cores,
         "AicCoreNum": lambda _: platform.chip().cube_cores,

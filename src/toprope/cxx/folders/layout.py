@@ -141,6 +141,7 @@ class Folder:
         dirs = [self.part("op_host"), *self.api_dirs(), self.part("op_kernel"), self.path.parent]
         shared = ("", "common/inc", "common/inc/op_host", "common/inc/op_api")
         dirs += [self.root / name for name in shared] if self.root else []
+        dirs += [path for other in self.dependencies for path in (other.part("op_host"), *other.api_dirs())]
         return [path for path in dirs if path.is_dir()]
 
     def _calls(self, command: str) -> list[dict[str, list[str]]]:
