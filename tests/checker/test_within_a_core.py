@@ -344,3 +344,18 @@ def test_no_fault_is_lost_among_hundreds():
     exec(compile(f"def body(x, y):\n{lines}", "many.py", "exec"), scope := {"asc": asc, "local": local})
     found = run(scope["body"], cores=2)
     assert sorted((finding.sites[0].line, finding.count) for finding in found) == [(line, 2) for line in range(2, 302)]
+
+
+def test_races_that_a_device_rarely_loses_are_warnings():
+    def across_a_load(x, y):
+        asc.duplicate(scale := local(), 2, 64)
+        asc.data_copy(tile := local(64, 256), x, 64)
+        hand("MTE2_V")
+        asc.mul(tile, tile, scale, 64)
+
+    def after_a_scalar_read(x, y):
+        tile = filled()
+        asc.muls(tile, tile, tile.get_value(0), 64)
+
+    assert [codes(body, auto_sync=False) for body in (across_a_load, after_a_scalar_read)] == [["race?"]] * 2
+    assert codes(dependent_vectors, auto_sync=False) == ["race"]

@@ -9,7 +9,7 @@ from toprope.native.language import call, native
 class FaultKind(IntEnum):
     """The comments name the other site, if there is one, and then the details."""
 
-    RACE = 0  # the earlier access; its plane, this access's plane, first byte, end, whether a raw pointer took part
+    RACE = 0  # the earlier access; its plane, this access's plane, first byte, end, the earlier stamp
     LOCAL_BOUNDS = 1  # the buffer; operand, first byte, end, the tensor's start and end
     GLOBAL_BOUNDS = 2  # region, first byte, end, whether it writes
     OVERREAD = 3  # region, first byte, end

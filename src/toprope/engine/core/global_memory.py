@@ -75,7 +75,8 @@ def access_global(
 ) -> int:
     """Check and list an access, and set the bench's bounds. Returns the shade of what is read past them."""
     number = region_number(tensor)
-    region, end, beyond = region_at(m, number), start + (count - 1) * stride + size, Shade.DATA
+    region, end = region_at(m, number), start + (count - 1) * stride + size
+    beyond: int = Shade.DATA
     m.bench.low, m.bench.high = region.start, region.end
     if use != GmUse.READ and not region.writable:
         fault(m, FaultKind.READ_ONLY, 0, number, 0, 0, 0, 0)

@@ -46,7 +46,7 @@ def _examine(m: Machine, pipe: int, writes: int, plane: int, start: int, end: in
             else:
                 while start < end and _byte_stamp(core, plane, start) == stamp:
                     start += 1
-                fault(m, FaultKind.RACE, stamp >> 1 & MAX_SITES - 1, plane, 2 * pipe + writes, first, start, raw)
+                fault(m, FaultKind.RACE, stamp >> 1 & MAX_SITES - 1, plane, 2 * pipe + writes, first, start, stamp)
             return
 
 

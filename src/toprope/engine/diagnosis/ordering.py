@@ -65,7 +65,7 @@ def _cores(blocks: list[int]) -> str:
 
 
 @describes(FaultKind.RACE)
-def _race(case: Case, earlier: int, later: int, start: int, end: int) -> Finding:
+def _race(case: Case, earlier: int, later: int, start: int, end: int, stamp: int) -> Finding:
     (first, first_writes), (second, second_writes) = divmod(earlier, 2), divmod(later, 2)
     verbs, nouns = ("reads", "writes"), ("read", "write")
     block, pipes = case.launch.core.block, (Pipe(first), Pipe(second))
@@ -79,6 +79,9 @@ def _race(case: Case, earlier: int, later: int, start: int, end: int) -> Finding
         *case.owner(start, "their buffer"),
     ]
     fix = missing_order(*pipes, auto_sync=case.launch.auto_sync)
+    if pipes == (Pipe.V, Pipe.V) and case.launch.core.clocks[Pipe.V].done[Pipe.MTE2] > stamp:
+        # Shipped operators rely on this, though the wait takes no time once loads run ahead.
+        return finding("race", f"{message}, unless the wait for a load between them takes time", lines, fix, "warning")
     return finding("race", message, lines, fix, race_severity(pipes[0], bool(first_writes)))
 
 
