@@ -124,7 +124,7 @@ def starts_from(first, steps):
 
 
 def main():
-    print("XX")
+    print(" " * 24, "    calls  us a call  at 10x  time ratio  bytes a call  memory ratio")
     for workload, calls in WORKLOADS.items():
         if sys.argv[1:] and workload.__name__ not in sys.argv:
             continue

@@ -6,6 +6,7 @@ from checker.kit import codes, exact, filled, hand, local, run, settle
 
 import toprope
 from toprope import asc
+from toprope.engine.memory import Role, Span
 
 
 def test_a_sum_over_padding_names_the_copy_that_padded():
@@ -101,3 +102,28 @@ def test_accumulating_into_memory_that_was_never_cleared(is_atomic):
 
 def test_an_exact_copy_has_no_padding():
     assert codes(lambda x, y: asc.data_copy_pad(y, partly_defined(12), exact(13))) == ["uninitialized"]
+
+
+@pytest.mark.parametrize(("word", "expected"), [(1, []), (2, ["uninitialized"])])
+def test_a_word_may_end_in_padding_but_not_consist_of_it(word, expected):
+    def body(x):
+        asc.data_copy_pad(tile := local(32, dtype=asc.int8), x, asc.DataCopyExtParams(1, 5), asc.DataCopyPadParams())
+        tile.reinterpret_cast(asc.uint32).get_value(word)
+
+    assert codes(body, np.ones(5, np.int8)) == expected
+
+
+@pytest.mark.parametrize(("scatters", "severity"), [(True, "warning"), (False, "error")])
+def test_a_scatter_may_leave_gaps_in_its_output(scatters, severity):
+    @asc.jit
+    def kernel(index_address, y_address):
+        index, y = asc.GlobalTensor(), asc.GlobalTensor()
+        index.set_global_buffer(index_address)
+        y.set_global_buffer(y_address)
+        asc.data_copy(y[index.get_value(0) if scatters else 8 :], filled(8), 8)
+
+    index, y = np.int32([8]), np.zeros(16, np.float32)
+    spans = Span(0, index.nbytes, asc.int32, Role.INPUT), Span(0, y.nbytes, asc.float32, Role.OUTPUT)
+    with toprope.session(raises=False) as session:
+        kernel.prepare(1, *spans).bind([index.ctypes.data, y.ctypes.data])()
+    assert [(found.severity, found.message[:15]) for found in session.findings] == [(severity, "elements 0 to 7")]

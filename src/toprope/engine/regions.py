@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toprope.chips import Pipe
+from toprope.dtypes import int32, int64
 from toprope.engine import intervals, memory
 from toprope.engine.core.records import UNCACHED
 from toprope.engine.core.state import LINE_BYTES, GmAccess, GmUse, Region, Spill
@@ -149,6 +151,14 @@ class Regions:
                 return Finding("uninitialized", severity, message, lines, fix, count=len(spills))
         return None
 
+    def _follows_indices(self, accesses: NDArray[Any]) -> bool:
+        """Whether indices or lengths in an input may have decided what is written, as in a scatter."""
+        indices = [
+            number for number, span in enumerate(self.spans) if span.role is Role.INPUT and span.dtype in (int32, int64)
+        ]
+        reads = accesses[np.isin(accesses["region"], indices)]
+        return bool(len(reads) and (machine.steered or (reads["pipe"] == Pipe.S).any()))
+
     def _unwritten(self, cores: int) -> list[Finding]:
         findings = []
         accesses = rows(machine.gm_accesses, GmAccess)
@@ -171,7 +181,8 @@ class Regions:
                 fix = (
                     f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
                 )
-                findings.append(Finding("unwritten-output", "error", message, lines, fix))
+                severity: Severity = "warning" if self._follows_indices(accesses) else "error"
+                findings.append(Finding("unwritten-output", severity, message, lines, fix))
         return findings
 
 

@@ -11,7 +11,7 @@ from toprope.engine.core.polling import line_of, watch_read
 from toprope.engine.core.races import check_races, record_if_ordered
 from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch, Verdict
 from toprope.engine.core.shadow import consume
-from toprope.engine.core.state import ARENA_BYTES, Flush, GmUse, Machine, Shade, StepKind
+from toprope.engine.core.state import ARENA_BYTES, Flush, GmUse, Machine, Shade, Source, StepKind
 from toprope.native.language import address_of, at, copy_bytes, fill_bytes, highest_byte, native, size_of
 
 MAX_INDEX = 1 << 48
@@ -32,7 +32,10 @@ def _access_local(m: Machine, tensor: Tensor, start: int, size: int, writes: int
         # Had the value depended on data, the launch would not be replayable.
         fill_bytes(core.shadow + start, Shade.CONSTANT, size)
     else:
-        consume(m, highest_byte(core.shadow + start, size), 0)
+        shade = highest_byte(core.shadow + start, size)
+        # Narrow elements are often read a word at a time, and the last word then ends in a copy's padding.
+        ends_in_padding = shade > Shade.FRESH and m.origins[shade].source == Source.PADDING
+        consume(m, highest_byte(core.shadow + start, 1) if ends_in_padding else shade, 0)
     return True
 
 

@@ -55,7 +55,7 @@ def paint_writes(m: Machine, shade: int) -> None:
 def consume(m: Machine, shade: int, as_address: int) -> None:
     """Bytes of this shade steer the kernel."""
     if shade >= Shade.DATA:
-        m.replayable = 0
+        m.replayable, m.steered = 0, 1
     if shade >= Shade.FRESH and not m.damaged:
         fault(m, FaultKind.UNDEFINED_USE, 0, shade, as_address, 0, 0, 0)
 

@@ -419,6 +419,7 @@ class Machine(Struct):
     undone: int  # the number of the Undo that was last swapped with memory
     stopped: int
     damaged: int  # an instruction was skipped, so undefined bytes are no news
+    steered: int  # data in UB has reached scalar code or an address
     replayable: int
     profiling: int
     has_atomics: int
