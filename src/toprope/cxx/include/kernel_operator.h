@@ -23,10 +23,22 @@ using namespace toprope::kernel_types;
 
 // The compiler's own scalar functions. Their empty packs make any function of the user's a better match.
 namespace toprope::builtins {
-template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }
-template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> max(A a, B b, None...) { return a < b ? b : a; }
-template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> sqrt(T value, None...) { return sqrtf(value); }
-template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> abs(T value, None...) { return fabsf(value); }
+template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> min(A a, B b, None...)
+{
+    return b < a ? b : a;
+}
+template <typename A, typename B, typename... None> constexpr std::common_type_t<A, B> max(A a, B b, None...)
+{
+    return a < b ? b : a;
+}
+template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> sqrt(T value, None...)
+{
+    return sqrtf(value);
+}
+template <typename T, typename... None> std::enable_if_t<std::is_same_v<T, half>, float> abs(T value, None...)
+{
+    return fabsf(value);
+}
 }  // namespace toprope::builtins
 using namespace toprope::builtins;
 
@@ -39,8 +51,8 @@ using namespace std;
 template <typename A, typename B> constexpr A min(A a, B b) { return b < a ? b : a; }
 template <typename A, typename B> constexpr A max(A a, B b) { return a < b ? b : a; }
 }  // namespace Std
-template <typename A, typename B> struct IsSameType : std::is_same<A, B> {};
-template <bool condition, typename A, typename B> struct Conditional : std::conditional<condition, A, B> {};
+template <typename A, typename B> struct IsSameType : std::is_same<A, B> { };
+template <bool condition, typename A, typename B> struct Conditional : std::conditional<condition, A, B> { };
 template <typename T, typename... Types> constexpr bool SupportType() { return (std::is_same_v<T, Types> || ...); }
 
 using ::GetSysWorkSpacePtr;
@@ -57,14 +69,14 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 TOPROPE_INLINE void InitSocState() { SetAtomicNone(), SetMaskNorm(), ResetMask(); }
 
 // Hints that change no result. Tasks run one after the other here.
-template <pipe_t = PIPE_MTE3, pipe_t = PIPE_FIX, bool = false> void SetNextTaskStart() {}
-template <bool = false> void WaitPreTaskEnd() {}
-template <typename T> void DataCachePreload(const GlobalTensor<uint64_t>&, T) {}
-inline void ICachePreLoad(int64_t) {}
+template <pipe_t = PIPE_MTE3, pipe_t = PIPE_FIX, bool = false> void SetNextTaskStart() { }
+template <bool = false> void WaitPreTaskEnd() { }
+template <typename T> void DataCachePreload(const GlobalTensor<uint64_t>&, T) { }
+inline void ICachePreLoad(int64_t) { }
 inline int64_t GetICachePreloadStatus() { return 0; }
-inline void MetricsProfStart() {}
-inline void MetricsProfStop() {}
-inline void DataStoreBarrier() {}
+inline void MetricsProfStart() { }
+inline void MetricsProfStop() { }
+inline void DataStoreBarrier() { }
 
 constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? (int64_t(a) + b - 1) / b : 0; }
 constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
@@ -73,7 +85,10 @@ constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
 template <int bit> int64_t GetBitCount(uint64_t value) { return __builtin_popcountll(bit ? value : ~value); }
 template <int bit> int64_t GetSFFValue(uint64_t value) { return __builtin_ffsll(bit ? value : ~value) - 1; }
 inline int64_t CountLeadingZero(uint64_t value) { return value ? __builtin_clzll(value) : 64; }
-inline int64_t CountBitsCntSameAsSignBit(int64_t value) { return value == 0 || value == -1 ? -1 : __builtin_clrsbll(value); }
+inline int64_t CountBitsCntSameAsSignBit(int64_t value)
+{
+    return value == 0 || value == -1 ? -1 : __builtin_clrsbll(value);
+}
 template <int bit> int64_t ScalarGetCountOfValue(uint64_t value) { return GetBitCount<bit>(value); }
 template <int bit> int64_t ScalarGetSFFValue(uint64_t value) { return GetSFFValue<bit>(value); }
 inline int64_t ScalarCountLeadingZero(uint64_t value) { return CountLeadingZero(value); }
@@ -81,7 +96,10 @@ template <typename T, typename U = float> constexpr U ToFloat(const T& value) { 
 inline bfloat16_t ToBfloat16(const float& value) { return value; }
 inline float Cast(const bfloat16_t& value) { return value; }
 inline bfloat16_t Cast(const float& value) { return value; }
-template <typename T, typename U, RoundMode mode> TOPROPE_INLINE U Cast(T value) { return ScalarCast<T, U, mode>(value); }
+template <typename T, typename U, RoundMode mode> TOPROPE_INLINE U Cast(T value)
+{
+    return ScalarCast<T, U, mode>(value);
+}
 
 template <typename T> TOPROPE_INLINE GlobalTensor<T> PastDCache(T* address)
 {
@@ -90,7 +108,10 @@ template <typename T> TOPROPE_INLINE GlobalTensor<T> PastDCache(T* address)
     return tensor;
 }
 template <typename T> TOPROPE_INLINE T ReadGmByPassDCache(T* address) { return PastDCache(address).GetValue(0); }
-template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprope::Same<T> value) { PastDCache(address).SetValue(0, value); }
+template <typename T> TOPROPE_INLINE void WriteGmByPassDCache(T* address, toprope::Same<T> value)
+{
+    PastDCache(address).SetValue(0, value);
+}
 
 template <typename... Args> void printf(const char* format, const Args&... args)
 {

@@ -25,7 +25,7 @@ ptrdiff_t PyObject_Size(void*);
 
 namespace toprope {
 
-static void* bridge;                      // the module bridge.py
+static void* bridge;  // the module bridge.py
 static thread_local std::jmp_buf* entry;  // the innermost call from Python
 
 // Python would otherwise forget a thread of the program's own, and its thread-local values, after each call.
@@ -94,7 +94,10 @@ Object Object::natural(uint64_t value) { return OWN(PyLong_FromUnsignedLongLong(
 Object Object::real(double value) { return OWN(PyFloat_FromDouble(value)); }
 Object Object::text(const char* data, size_t size) { return OWN(PyUnicode_DecodeUTF8(data, size, "replace")); }
 Object Object::list() { return OWN(PyList_New(0)); }
-Object Object::function(Object (*body)(void*, const Object&), void* data) { return OWN(PyObject_CallMethod(bridge, "Callback", "KK", body, data)); }
+Object Object::function(Object (*body)(void*, const Object&), void* data)
+{
+    return OWN(PyObject_CallMethod(bridge, "Callback", "KK", body, data));
+}
 
 int64_t Object::to_integer() const { return object_ ? RUN(PyLong_AsUnsignedLongLongMask(SELF)) : 0; }
 double Object::to_real() const { return RUN(PyFloat_AsDouble(SELF)); }
@@ -102,14 +105,18 @@ const char* Object::to_text() const { return OWN(PyObject_CallMethod(bridge, "c_
 void* Object::to_handle() const { return OWN(PyObject_CallMethod(bridge, "handle", "(O)", SELF)).as<void*>(); }
 
 Result Object::get(const char* attribute) const { return OWN(PyObject_GetAttrString(SELF, attribute)); }
-void Object::set(const char* attribute, const Object& value) const { RUN(PyObject_SetAttrString(SELF, attribute, Python::borrow(value))); }
+void Object::set(const char* attribute, const Object& value) const
+{
+    RUN(PyObject_SetAttrString(SELF, attribute, Python::borrow(value)));
+}
 Result Object::item(const Object& key) const { return OWN(PyObject_GetItem(SELF, Python::borrow(key))); }
 size_t Object::length() const { return RUN(PyObject_Size(SELF)); }
 Result Object::apply(std::initializer_list<Object> arguments) const
 {
     return Python::own([&] {
         void* tuple = PyTuple_New(arguments.size());
-        for (const Object& argument : arguments) PyTuple_SetItem(tuple, &argument - arguments.begin(), Python::share(argument));
+        for (const Object& argument : arguments)
+            PyTuple_SetItem(tuple, &argument - arguments.begin(), Python::share(argument));
         void* result = PyObject_CallObject(SELF, tuple);
         Py_DecRef(tuple);
         return result;

@@ -18,7 +18,8 @@ static bool is_constant(uintptr_t address)
 {
     uintptr_t& known = running->constants[address / PAGE % 16];
     Dl_info library;
-    if (address == uintptr_t(&block_idx) || address == uintptr_t(&block_num) || (known && known == address / PAGE)) return true;
+    if (address == uintptr_t(&block_idx) || address == uintptr_t(&block_num) || (known && known == address / PAGE))
+        return true;
     return dladdr((void*)address, &library) && (known = address / PAGE);
 }
 
@@ -28,7 +29,10 @@ static __attribute__((noinline)) void check_kernel(const void* caller, uintptr_t
     int64_t unset[4] = {}, *tensor = unset;
     for (auto& reference : running->references)
         if (reference.address == address && address) tensor = reference.tensor;
-    auto touch = [&] { return *issue(caller, {Op::TOUCH, address, size, writes, tensor == unset, tensor[0], tensor[1], tensor[2], tensor[3]}); };
+    auto touch = [&] {
+        return *issue(caller,
+                      {Op::TOUCH, address, size, writes, tensor == unset, tensor[0], tensor[1], tensor[2], tensor[3]});
+    };
     int64_t verdict = touch();
     if (verdict == UNKNOWN) {
         if (is_constant(address)) return;
@@ -36,19 +40,21 @@ static __attribute__((noinline)) void check_kernel(const void* caller, uintptr_t
         verdict = touch();
     }
     // The access cannot be redirected, so the launch ends before one that would harm the process.
-    if (verdict != ALLOWED && (writes || msync((void*)(address & -PAGE), address % PAGE + size, MS_ASYNC))) call("checks.stop");
+    if (verdict != ALLOWED && (writes || msync((void*)(address & -PAGE), address % PAGE + size, MS_ASYNC)))
+        call("checks.stop");
 }
 
 static std::mutex fence_lock;
 static auto& fenced = *new std::map<uintptr_t, uintptr_t>;  // starts by ends; it outlives the program's destructors
-static std::atomic<uintptr_t> open_pages[256];              // that hold none of those
+static std::atomic<uintptr_t> open_pages[256];  // that hold none of those
 
 // Host code may not touch these bytes; a size of 0 lifts that.
 extern "C" void toprope_fence(uintptr_t start, uintptr_t size)
 {
     std::lock_guard guard(fence_lock);
     if (size) fenced[start + size] = start;
-    else if (auto found = fenced.upper_bound(start); found != fenced.end() && found->second == start) fenced.erase(found);
+    else if (auto found = fenced.upper_bound(start); found != fenced.end() && found->second == start)
+        fenced.erase(found);
     for (auto& page : open_pages) page = 0;
 }
 
@@ -57,7 +63,8 @@ static __attribute__((noinline)) void check_host(const void* caller, uintptr_t a
     {
         std::lock_guard guard(fence_lock);
         auto next = fenced.upper_bound(address & -PAGE);
-        if (next == fenced.end() || next->second / PAGE > address / PAGE) open_pages[address / PAGE % 256] = address / PAGE;
+        if (next == fenced.end() || next->second / PAGE > address / PAGE)
+            open_pages[address / PAGE % 256] = address / PAGE;
         next = fenced.upper_bound(address);
         if (next == fenced.end() || next->second > address) return;
         fenced.erase(next);  // once is enough
@@ -69,7 +76,8 @@ static inline void access(const void* caller, const void* pointer, size_t size, 
 {
     auto address = uintptr_t(pointer);
     if (!running) {
-        if (open_pages[address / PAGE % 256].load(std::memory_order_relaxed) != address / PAGE) check_host(caller, address, writes);
+        if (open_pages[address / PAGE % 256].load(std::memory_order_relaxed) != address / PAGE)
+            check_host(caller, address, writes);
     } else if (pointer < __builtin_frame_address(0) || pointer > running + 1) {
         check_kernel(caller, address, size, writes);
     }
@@ -94,34 +102,52 @@ int64_t bits(const void* caller, const void* scalar, size_t size)
 void read_tiling(void* target, const void* tiling, size_t size)
 {
     size_t given = size;
-    if (running && running->block.machine) given = call("checks.tiling_bytes", TOPROPE_CALLER, tiling, size).as<size_t>();
+    if (running && running->block.machine)
+        given = call("checks.tiling_bytes", TOPROPE_CALLER, tiling, size).as<size_t>();
     access(TOPROPE_CALLER, tiling, given, false);
     memset(target, 0, size);
     memcpy(target, tiling, given);
 }
 
-struct Operation { const char* file; uint32_t line, column; const void* type; };  // the compiler's description
+struct Operation {
+    const char* file;
+    uint32_t line, column;
+    const void* type;
+};  // the compiler's description
 
 static void overflow(const void* caller, const char* symbol, const Operation* operation, int64_t left, int64_t right)
 {
     if (toprope_in_kernel()) call("checks.overflow", caller, symbol, operation->type, left, right);
 }
 
-#define HOOKS(size)                                                                                                   \
+#define HOOKS(size)                                                                                                    \
     extern "C" void __asan_load##size##_noabort(const void* address) { access(TOPROPE_CALLER, address, size, false); } \
     extern "C" void __asan_store##size##_noabort(const void* address) { access(TOPROPE_CALLER, address, size, true); }
-HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-#define HOOK(name, symbol) \
-    extern "C" void __ubsan_handle_##name##_overflow(Operation* operation, int64_t left, int64_t right) { overflow(TOPROPE_CALLER, symbol, operation, left, right); }
-HOOK(add, "+") HOOK(sub, "-") HOOK(mul, "*") HOOK(divrem, "/")
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
+#define HOOK(name, symbol)                                                                                             \
+    extern "C" void __ubsan_handle_##name##_overflow(Operation* operation, int64_t left, int64_t right)                \
+    {                                                                                                                  \
+        overflow(TOPROPE_CALLER, symbol, operation, left, right);                                                      \
+    }
+HOOK(add, "+")
+HOOK(sub, "-")
+HOOK(mul, "*")
+HOOK(divrem, "/")
 
 extern "C" {
-void __ubsan_handle_negate_overflow(Operation* operation, int64_t value) { overflow(TOPROPE_CALLER, "-", operation, 0, value); }
+void __ubsan_handle_negate_overflow(Operation* operation, int64_t value)
+{
+    overflow(TOPROPE_CALLER, "-", operation, 0, value);
+}
 void __asan_loadN_noabort(const void* address, size_t size) { access(TOPROPE_CALLER, address, size, false); }
 void __asan_storeN_noabort(const void* address, size_t size) { access(TOPROPE_CALLER, address, size, true); }
-void __asan_handle_no_return() {}
-void __asan_before_dynamic_init(const char*) {}
-void __asan_after_dynamic_init() {}
+void __asan_handle_no_return() { }
+void __asan_before_dynamic_init(const char*) { }
+void __asan_after_dynamic_init() { }
 }
 
 }  // namespace toprope

@@ -30,7 +30,8 @@ const int64_t* issue(const void* caller, std::initializer_list<int64_t> record)
     return own.machine;
 }
 
-void gather(const char* name, Cores cores, void (*run)(const void*), const void* body, size_t size, std::initializer_list<Argument> arguments)
+void gather(const char* name, Cores cores, void (*run)(const void*), const void* body, size_t size,
+            std::initializer_list<Argument> arguments)
 {
     if (running) run(body);
     else call("launches.gather", name, cores, (void*)run, body, size, arguments.begin(), arguments.size());
@@ -47,7 +48,8 @@ int vector_pipe(int pipe)
 AscendC::TPosition in_ub(AscendC::TPosition position)
 {
     using enum_t = AscendC::TPosition;
-    if (position != enum_t::GM && (position < enum_t::VECIN || position > enum_t::VECCALC)) call("checks.cube_memory", position);
+    if (position != enum_t::GM && (position < enum_t::VECIN || position > enum_t::VECCALC))
+        call("checks.cube_memory", position);
     return position;
 }
 

@@ -27,7 +27,8 @@ static void on_crash(int signal, siginfo_t* info, void*)
     for (int count = backtrace(frames, 64), index = HANDLER_FRAMES; index < count; ++index) {
         Dl_info library;
         char* code = (char*)frames[index] - (index > HANDLER_FRAMES);  // callers are return addresses
-        if (dladdr(code, &library)) dprintf(report_file, "%zu %s\n", code - (char*)library.dli_fbase, library.dli_fname);
+        if (dladdr(code, &library))
+            dprintf(report_file, "%zu %s\n", code - (char*)library.dli_fbase, library.dli_fname);
     }
     if (toprope_in_kernel()) call("checks.crashed");  // the launch has findings to hand over
     raise(signal);

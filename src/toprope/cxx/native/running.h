@@ -6,8 +6,11 @@ namespace toprope {
 
 struct Running {
     Block block;
-    struct { uintptr_t address; int64_t tensor[4]; } references[4];  // the latest results of operator()
-    uintptr_t constants[16];                                          // pages that belong to the program itself
+    struct {
+        uintptr_t address;
+        int64_t tensor[4];
+    } references[4];  // the latest results of operator()
+    uintptr_t constants[16];  // pages that belong to the program itself
     unsigned reference_count;
 };
 

@@ -38,7 +38,9 @@ public:
     Object& operator=(const Object& other);
     ~Object();
     template <typename T, typename = std::enable_if_t<!std::is_base_of_v<Object, T>>>
-    Object(const T& value) : Object(from(value)) {}
+    Object(const T& value) : Object(from(value))
+    {
+    }
 
     template <typename... Args> Result call(const char* method, const Args&... args) const;
     template <typename... Args> Result operator()(const Args&... args) const;
@@ -69,8 +71,11 @@ private:
 
 class Result : public Object {
 public:
-    explicit Result(const Object& object) : Object(object) {}
-    template <typename T, typename = std::enable_if_t<!std::is_base_of_v<Object, T>>> operator T() const { return as<T>(); }
+    explicit Result(const Object& object) : Object(object) { }
+    template <typename T, typename = std::enable_if_t<!std::is_base_of_v<Object, T>>> operator T() const
+    {
+        return as<T>();
+    }
 };
 
 // The attribute that "module.name" names, with the module counted from toprope.cxx.
@@ -79,7 +84,7 @@ template <typename... Args> Result call(const char* path, const Args&... args) {
 
 // Generated functions (see declarations.py) pass the addresses of their values, and a code for each element type.
 struct Address {
-    template <typename T> TOPROPE_INLINE Address(const T& value) : at(&value) {}
+    template <typename T> TOPROPE_INLINE Address(const T& value) : at(&value) { }
     const void* at;
 };
 void forward(const char* header, int index, const void* caller, std::initializer_list<Address> values);
@@ -87,7 +92,10 @@ template <typename T> inline constexpr int dtype_code = -1;
 template <typename T> using Same = typename std::enable_if<true, T>::type;  // T, but never deduced
 
 template <typename... Args> Result Object::operator()(const Args&... args) const { return apply({Object(args)...}); }
-template <typename... Args> Result Object::call(const char* method, const Args&... args) const { return get(method)(args...); }
+template <typename... Args> Result Object::call(const char* method, const Args&... args) const
+{
+    return get(method)(args...);
+}
 
 template <typename R, typename... Args> Object callback(R (*target)(Args...))
 {
@@ -115,7 +123,8 @@ template <typename T> Object Object::from(const T& value)
     else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) return integer(static_cast<int64_t>(value));
     else if constexpr (std::is_function_v<Pointee>) return callback(+value);
     else if constexpr (std::is_same_v<Pointee, char>) return value ? text(value, __builtin_strlen(value)) : Object();
-    else if constexpr (std::is_convertible_v<T, const Object*>) return value ? static_cast<const Object&>(*value) : Object();
+    else if constexpr (std::is_convertible_v<T, const Object*>)
+        return value ? static_cast<const Object&>(*value) : Object();
     else if constexpr (std::is_pointer_v<T>) return natural(reinterpret_cast<uintptr_t>(value));
     else if constexpr (is_string<T>) return text(value.data(), value.size());
     else if constexpr (is_container<T> || std::is_array_v<T>) {
@@ -137,7 +146,8 @@ template <typename T> T Object::as() const
     else if constexpr (std::is_pointer_v<T>) return reinterpret_cast<T>(to_integer());
     else if constexpr (is_container<T>) {
         T items;
-        for (size_t index = 0; index < length(); ++index) items.insert(items.end(), item(index).as<typename T::value_type>());
+        for (size_t index = 0; index < length(); ++index)
+            items.insert(items.end(), item(index).as<typename T::value_type>());
         return items;
     } else return static_cast<T>(to_real());
 }

@@ -23,19 +23,35 @@ namespace AscendC {
 
 struct AscendCUtils {
     template <typename T> static TOPROPE_INLINE void SetMask(int32_t count) { SetVectorMask<T>(count); }
-    template <typename T> static TOPROPE_INLINE void SetMask(uint64_t high, uint64_t low) { SetVectorMask<T>(high, low); }
+    template <typename T> static TOPROPE_INLINE void SetMask(uint64_t high, uint64_t low)
+    {
+        SetVectorMask<T>(high, low);
+    }
     static TOPROPE_INLINE void ResetMask() { AscendC::ResetMask(); }
     static constexpr int32_t GetC0Count(int32_t size) { return ONE_BLK_SIZE / size; }
     static constexpr int32_t GetBitSize(int32_t size) { return 8 * size; }
 };
 
-template <typename T> TOPROPE_INLINE void DuplicateImpl(T* dst, toprope::Same<T> value, int32_t count) { Duplicate(toprope::local_at(dst), value, count); }
-template <typename T> TOPROPE_INLINE void DataCopyGM2UBImpl(T* dst, T* src, const DataCopyParams& params) { DataCopy(toprope::local_at(dst), toprope::global_at(src), params); }
-template <typename T> TOPROPE_INLINE void DataCopyUB2GMImpl(T* dst, T* src, const DataCopyParams& params) { DataCopy(toprope::global_at(dst), toprope::local_at(src), params); }
-template <typename T, typename Params, typename Padding> TOPROPE_INLINE void DataCopyPadGm2UBImpl(T* dst, T* src, const Params& params, const Padding& padding)
+template <typename T> TOPROPE_INLINE void DuplicateImpl(T* dst, toprope::Same<T> value, int32_t count)
+{
+    Duplicate(toprope::local_at(dst), value, count);
+}
+template <typename T> TOPROPE_INLINE void DataCopyGM2UBImpl(T* dst, T* src, const DataCopyParams& params)
+{
+    DataCopy(toprope::local_at(dst), toprope::global_at(src), params);
+}
+template <typename T> TOPROPE_INLINE void DataCopyUB2GMImpl(T* dst, T* src, const DataCopyParams& params)
+{
+    DataCopy(toprope::global_at(dst), toprope::local_at(src), params);
+}
+template <typename T, typename Params, typename Padding>
+TOPROPE_INLINE void DataCopyPadGm2UBImpl(T* dst, T* src, const Params& params, const Padding& padding)
 {
     DataCopyPad(toprope::local_at(dst), toprope::global_at(src), params, padding);
 }
-template <typename T, typename Params> TOPROPE_INLINE void DataCopyPadUB2GMImpl(T* dst, T* src, const Params& params) { DataCopyPad(toprope::global_at(dst), toprope::local_at(src), params); }
+template <typename T, typename Params> TOPROPE_INLINE void DataCopyPadUB2GMImpl(T* dst, T* src, const Params& params)
+{
+    DataCopyPad(toprope::global_at(dst), toprope::local_at(src), params);
+}
 
 }  // namespace AscendC

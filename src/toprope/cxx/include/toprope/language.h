@@ -39,16 +39,21 @@ using float32_t = float;
 struct bfloat16_t {
     bfloat16_t() = default;
     template <typename T, typename = std::enable_if_t<std::is_convertible_v<T, float>>>
-    constexpr bfloat16_t(T value) : bits(nearest(__builtin_bit_cast(uint32_t, static_cast<float>(value)))) {}
+    constexpr bfloat16_t(T value) : bits(nearest(__builtin_bit_cast(uint32_t, static_cast<float>(value))))
+    {
+    }
     constexpr operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
-    static constexpr uint16_t nearest(uint32_t wide) { return wide << 1 > 0xFF000000 ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16; }
+    static constexpr uint16_t nearest(uint32_t wide)
+    {
+        return wide << 1 > 0xFF000000 ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
+    }
     uint16_t bits;
 };
 #define __bf16 bfloat16_t
 
 namespace AscendC {
 struct int4b_t {
-    constexpr int4b_t(int value = 0) : storage(value & 15) {}
+    constexpr int4b_t(int value = 0) : storage(value & 15) { }
     constexpr operator int() const { return (storage ^ 8) - 8; }
     uint8_t storage;
 };
@@ -63,10 +68,10 @@ namespace toprope {
 enum Cores { AICPU = -1, CUBE = 0, VECTORS = 1, MIX_1_1 = 1 | 256, MIX_1_2 = 2 | 256, VECTORS_ONLY = 1 | 512 };
 constexpr Cores mix(int cubes, int vectors) { return Cores(vectors | (cubes && vectors) << 8); }
 inline namespace kernel_types {
-constexpr Cores KERNEL_TYPE_AIV_ONLY = VECTORS_ONLY, KERNEL_TYPE_MIX_AIV_1_0 = VECTORS, KERNEL_TYPE_MIX_VECTOR_CORE = VECTORS,
-                KERNEL_TYPE_VECTORCORE = VECTORS, KERNEL_TYPE_AICORE = VECTORS, KERNEL_TYPE_MIX_AICORE = VECTORS,
-                KERNEL_TYPE_AIC_ONLY = CUBE, KERNEL_TYPE_MIX_AIC_1_0 = CUBE, KERNEL_TYPE_MIX_AIC_1_1 = MIX_1_1,
-                KERNEL_TYPE_MIX_AIC_1_2 = MIX_1_2;
+constexpr Cores KERNEL_TYPE_AIV_ONLY = VECTORS_ONLY, KERNEL_TYPE_MIX_AIV_1_0 = VECTORS,
+                KERNEL_TYPE_MIX_VECTOR_CORE = VECTORS, KERNEL_TYPE_VECTORCORE = VECTORS, KERNEL_TYPE_AICORE = VECTORS,
+                KERNEL_TYPE_MIX_AICORE = VECTORS, KERNEL_TYPE_AIC_ONLY = CUBE, KERNEL_TYPE_MIX_AIC_1_0 = CUBE,
+                KERNEL_TYPE_MIX_AIC_1_1 = MIX_1_1, KERNEL_TYPE_MIX_AIC_1_2 = MIX_1_2;
 }
 
 struct Argument {
@@ -79,12 +84,18 @@ struct Argument {
 };
 
 // Calling a kernel only notes its body and arguments, for the launch that follows.
-void gather(const char* name, Cores cores, void (*run)(const void*), const void* body, size_t size, std::initializer_list<Argument> arguments);
+void gather(const char* name, Cores cores, void (*run)(const void*), const void* body, size_t size,
+            std::initializer_list<Argument> arguments);
 void launch(uint32_t blocks, const void* reserved = nullptr, void* stream = nullptr);
-template <typename T, typename = std::enable_if_t<std::is_integral_v<T>>> TOPROPE_INLINE void launch(uint32_t blocks, T, void* stream = nullptr) { launch(blocks, nullptr, stream); }
+template <typename T, typename = std::enable_if_t<std::is_integral_v<T>>>
+TOPROPE_INLINE void launch(uint32_t blocks, T, void* stream = nullptr)
+{
+    launch(blocks, nullptr, stream);
+}
 
-template <typename Body> TOPROPE_UNCHECKED void run_copy(const void* body) { Body(*static_cast<const Body*>(body))(); }
-template <typename Body> TOPROPE_UNCHECKED auto enter(const char* name, Cores cores, Body body, std::initializer_list<Argument> arguments)
+template <typename Body> TOPROPE_UNCHECKED void run_copy(const void* body) { Body (*static_cast<const Body*>(body))(); }
+template <typename Body>
+TOPROPE_UNCHECKED auto enter(const char* name, Cores cores, Body body, std::initializer_list<Argument> arguments)
 {
     gather(name, cores, run_copy<Body>, &body, sizeof body, arguments);
     return decltype(body())();
@@ -95,7 +106,9 @@ template <typename... Parameters> size_t call_with(void (*kernel)(Parameters...)
 {
     if (addresses.length() == sizeof...(Parameters)) {
         size_t next = 0;
-        struct Call { Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); } };
+        struct Call {
+            Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+        };
         Call{kernel, addresses.item(next++).as<Parameters>()...};  // braces keep the order
     }
     return sizeof...(Parameters);
@@ -139,9 +152,16 @@ template <typename... Args> TOPROPE_API void fail(const char* condition, const c
 #define REGISTER_TILING_DEFAULT(...) using TopropeTiling = __VA_ARGS__
 #define REGISTER_TILING_FOR_TILINGKEY(...)
 #define REGISTER_NONE_TILING
-#define GET_TILING_DATA_WITH_STRUCT(type, name, tiling) type name; ::toprope::read_tiling((void*)&name, tiling, sizeof name)
+#define GET_TILING_DATA_WITH_STRUCT(type, name, tiling)                                                                \
+    type name;                                                                                                         \
+    ::toprope::read_tiling((void*)&name, tiling, sizeof name)
 #define GET_TILING_DATA(name, tiling) GET_TILING_DATA_WITH_STRUCT(TopropeTiling, name, tiling)
-#define GET_TILING_DATA_MEMBER(type, member, name, tiling) GET_TILING_DATA_WITH_STRUCT(decltype(type::member), name, &((type*)(tiling))->member)
+#define GET_TILING_DATA_MEMBER(type, member, name, tiling)                                                             \
+    GET_TILING_DATA_WITH_STRUCT(decltype(type::member), name, &((type*)(tiling))->member)
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, tiling) type* name = (type*)(tiling)
-#define COPY_TILING_WITH_STRUCT(type, source, name) GET_TILING_DATA_WITH_STRUCT(type, name##Copy, &(source)); const type* name = &name##Copy
-#define COPY_TILING_WITH_ARRAY(type, count, source, name) using name##Type = type[count]; COPY_TILING_WITH_STRUCT(name##Type, source, name)
+#define COPY_TILING_WITH_STRUCT(type, source, name)                                                                    \
+    GET_TILING_DATA_WITH_STRUCT(type, name##Copy, &(source));                                                          \
+    const type* name = &name##Copy
+#define COPY_TILING_WITH_ARRAY(type, count, source, name)                                                              \
+    using name##Type = type[count];                                                                                    \
+    COPY_TILING_WITH_STRUCT(name##Type, source, name)

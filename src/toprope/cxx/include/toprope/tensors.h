@@ -10,8 +10,12 @@ namespace AscendC {
 
 struct ShapeInfo {
     ShapeInfo() = default;
-    ShapeInfo(uint8_t rank, const uint32_t dims[], DataFormat format = DataFormat::ND) : ShapeInfo(rank, dims, rank, dims, format) {}
-    ShapeInfo(uint8_t rank, const uint32_t dims[], uint8_t originalRank, const uint32_t originalDims[], DataFormat format)
+    ShapeInfo(uint8_t rank, const uint32_t dims[], DataFormat format = DataFormat::ND)
+        : ShapeInfo(rank, dims, rank, dims, format)
+    {
+    }
+    ShapeInfo(uint8_t rank, const uint32_t dims[], uint8_t originalRank, const uint32_t originalDims[],
+              DataFormat format)
         : shapeDim(rank), originalShapeDim(originalRank), dataFormat(format)
     {
         for (int axis = 0; axis < rank && axis < K_MAX_DIM; ++axis) shape[axis] = dims[axis];
@@ -29,9 +33,15 @@ inline int GetShapeSize(const ShapeInfo& info)
     return size;
 }
 
-template <typename T, TPosition = TPosition::GM> struct TensorTrait { using LiteType = T; };
-template <typename T> struct Primitive { using type = T; };
-template <typename T, TPosition position> struct Primitive<TensorTrait<T, position>> { using type = T; };
+template <typename T, TPosition = TPosition::GM> struct TensorTrait {
+    using LiteType = T;
+};
+template <typename T> struct Primitive {
+    using type = T;
+};
+template <typename T, TPosition position> struct Primitive<TensorTrait<T, position>> {
+    using type = T;
+};
 template <typename T> using PrimT = typename Primitive<T>::type;
 
 }  // namespace AscendC
@@ -39,13 +49,23 @@ template <typename T> using PrimT = typename Primitive<T>::type;
 namespace toprope {
 
 template <typename T> constexpr int64_t element_bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
-template <typename T, AscendC::TPosition position> inline constexpr int dtype_code<AscendC::TensorTrait<T, position>> = dtype_code<T>;
+template <typename T, AscendC::TPosition position>
+inline constexpr int dtype_code<AscendC::TensorTrait<T, position>> = dtype_code<T>;
 // A type that no instruction knows can still be copied, as an unsigned integer of its size.
-template <typename T> constexpr int element_code = dtype_code<T> >= 0 ? dtype_code<T>
-    : sizeof(T) == 8 ? dtype_code<uint64_t> : sizeof(T) == 4 ? dtype_code<uint32_t> : sizeof(T) == 2 ? dtype_code<uint16_t> : dtype_code<uint8_t>;
+template <typename T> constexpr int code_of()
+{
+    constexpr size_t size = sizeof(T);
+    static_assert(size == 1 || size == 2 || size == 4 || size == 8, "an element of a tensor has 1, 2, 4 or 8 bytes");
+    if (dtype_code<T> >= 0) return dtype_code<T>;
+    return size == 8 ? dtype_code<uint64_t>
+        : size == 4  ? dtype_code<uint32_t>
+        : size == 2  ? dtype_code<uint16_t>
+                     : dtype_code<uint8_t>;
+}
+template <typename T> constexpr int element_code = code_of<T>();
 
 struct Tensor {
-    TOPROPE_UNCHECKED explicit Tensor(int64_t dtype) : dtype(dtype) {}
+    TOPROPE_UNCHECKED explicit Tensor(int64_t dtype) : dtype(dtype) { }
     TOPROPE_UNCHECKED void take(const int64_t* words) { address = words[0], end = limit = words[1], lease = words[2]; }
     TOPROPE_UNCHECKED void view(const Tensor& whole, int64_t offset)
     {
@@ -63,7 +83,10 @@ struct Tensor {
 };
 
 // Operators on whole tensors, as in `dst = src0 + src1`.
-template <typename T> struct Expression { int instruction, mode; const Tensor &src0, &src1; };
+template <typename T> struct Expression {
+    int instruction, mode;
+    const Tensor &src0, &src1;
+};
 
 }  // namespace toprope
 
@@ -74,26 +97,33 @@ template <typename T> class LocalTensor : public toprope::Tensor {
 
 public:
     using PrimType = PrimT<T>;
-    TOPROPE_INLINE LocalTensor() : Tensor(toprope::element_code<PrimType>) {}
+    TOPROPE_INLINE LocalTensor() : Tensor(toprope::element_code<PrimType>) { }
     TOPROPE_API LocalTensor(TPosition place, uint32_t start, uint32_t count) : LocalTensor()
     {
         position = toprope::in_ub(place);
-        take(TOPROPE_ISSUE(DECLARE, start, count * BITS / 8, dtype));
+        take(TOPROPE_ISSUE(DECLARE, start, count ? count * BITS / 8 : ASC_UB_SIZE - start, dtype));
     }
     template <typename U> TOPROPE_API void operator=(const toprope::Expression<U>& value)
     {
         int64_t count = std::is_same_v<T, U> ? GetSize() : (value.src0.limit - value.src0.address) / sizeof(U);
-        TOPROPE_ISSUE(VECTOR, value.instruction, 3, value.mode, toprope::Masking::COUNT, count, 0, TOPROPE_WORDS(*this), TOPROPE_WORDS(value.src0), TOPROPE_WORDS(value.src1));
+        TOPROPE_ISSUE(VECTOR, value.instruction, 3, value.mode, toprope::Masking::COUNT, count, 0, TOPROPE_WORDS(*this),
+                      TOPROPE_WORDS(value.src0), TOPROPE_WORDS(value.src1));
     }
 
-    TOPROPE_API PrimType GetValue(uint32_t index) const { return *(const PrimType*)TOPROPE_ISSUE(GET, TOPROPE_WORDS(*this), index); }
+    TOPROPE_API PrimType GetValue(uint32_t index) const
+    {
+        return *(const PrimType*)TOPROPE_ISSUE(GET, TOPROPE_WORDS(*this), index);
+    }
     template <typename U> TOPROPE_API void SetValue(uint32_t index, U value) const
     {
         int64_t word = 0;
         *(PrimType*)&word = value;
         TOPROPE_ISSUE(SET, TOPROPE_WORDS(*this), index, word);
     }
-    TOPROPE_INLINE PrimType& operator()(uint32_t index) const { return *(PrimType*)toprope::reference(this, index, sizeof(PrimType)); }
+    TOPROPE_INLINE PrimType& operator()(uint32_t index) const
+    {
+        return *(PrimType*)toprope::reference(this, index, sizeof(PrimType));
+    }
     TOPROPE_UNCHECKED LocalTensor operator[](uint32_t offset) const
     {
         LocalTensor part = *this;
@@ -106,8 +136,14 @@ public:
         other.view(*this, 0);
         return other;
     }
-    template <typename U> void SetAddrWithOffset(const LocalTensor<U>& source, uint32_t offset) { view(source[offset], 0); }
-    TOPROPE_UNCHECKED uint64_t GetPhyAddr(uint32_t offset = 0) const { return uint64_t(toprope::block().ub + address + offset * BITS / 8); }
+    template <typename U> void SetAddrWithOffset(const LocalTensor<U>& source, uint32_t offset)
+    {
+        view(source[offset], 0);
+    }
+    TOPROPE_UNCHECKED uint64_t GetPhyAddr(uint32_t offset = 0) const
+    {
+        return uint64_t(toprope::block().ub + address + offset * BITS / 8);
+    }
     TOPROPE_UNCHECKED uint32_t GetSize() const { return (limit - address) * 8 / BITS; }
     uint32_t GetLength() const { return limit - address; }
     void SetSize(uint32_t count) { limit = address + count * BITS / 8; }
@@ -122,7 +158,7 @@ template <typename T> class GlobalTensor : public toprope::Tensor {
 
 public:
     using PrimType = PrimT<T>;
-    TOPROPE_INLINE GlobalTensor() : Tensor(toprope::element_code<PrimType>) {}
+    TOPROPE_INLINE GlobalTensor() : Tensor(toprope::element_code<PrimType>) { }
     TOPROPE_API void SetGlobalBuffer(const PrimType* buffer, uint64_t count = 0)
     {
         address = int64_t(buffer), limit = address + count * BITS / 8, end = count ? limit : 0;
@@ -130,17 +166,24 @@ public:
     }
     template <CacheRwMode = CacheRwMode::RW> void SetL2CacheHint(CacheMode mode)
     {
-        if (lease < 0) lease = mode == CacheMode::CACHE_MODE_DISABLE ? lease & ~toprope::UNCACHED : lease | toprope::UNCACHED;
+        if (lease < 0)
+            lease = mode == CacheMode::CACHE_MODE_DISABLE ? lease & ~toprope::UNCACHED : lease | toprope::UNCACHED;
     }
 
-    TOPROPE_API PrimType GetValue(uint64_t index) const { return *(const PrimType*)TOPROPE_ISSUE(GET, TOPROPE_WORDS(*this), index); }
+    TOPROPE_API PrimType GetValue(uint64_t index) const
+    {
+        return *(const PrimType*)TOPROPE_ISSUE(GET, TOPROPE_WORDS(*this), index);
+    }
     TOPROPE_API void SetValue(uint64_t index, PrimType value) const
     {
         int64_t word = 0;
         *(PrimType*)&word = value;
         TOPROPE_ISSUE(SET, TOPROPE_WORDS(*this), index, word);
     }
-    TOPROPE_INLINE PrimType& operator()(uint64_t index) const { return *(PrimType*)toprope::reference(this, index, sizeof(PrimType)); }
+    TOPROPE_INLINE PrimType& operator()(uint64_t index) const
+    {
+        return *(PrimType*)toprope::reference(this, index, sizeof(PrimType));
+    }
     TOPROPE_UNCHECKED GlobalTensor operator[](uint64_t offset) const
     {
         GlobalTensor part;
@@ -153,7 +196,10 @@ public:
         other.view(*this, 0);
         return other;
     }
-    TOPROPE_UNCHECKED PrimType* GetPhyAddr(uint64_t offset = 0) const { return (PrimType*)(address + offset * BITS / 8); }
+    TOPROPE_UNCHECKED PrimType* GetPhyAddr(uint64_t offset = 0) const
+    {
+        return (PrimType*)(address + offset * BITS / 8);
+    }
     uint64_t GetSize() const { return (limit - address) * 8 / BITS; }
 };
 
