@@ -166,7 +166,7 @@ def _setter(name: str) -> Callable[[Node, int], None]:
 def _resource(label: str, key: str) -> str | None:
     chip = sessions.current.options.chip
     short_name = chip.family.replace("ascend", "Ascend").replace("b", "B")
-    known = {
+    known: dict[str, dict[str, object]] = {
         "version": {"SoC_version": chip.name, "Short_SoC_version": short_name, "NpuArch": 2201},
         "SoCInfo": {
             **dict.fromkeys(["ai_core_cnt", "cube_core_cnt"], chip.cube_cores),

@@ -51,7 +51,7 @@ def dtype_of(code: int) -> DType:
 
 
 def format_of(code: int) -> Format:
-    if code not in iter(Format):
+    if code not in list(Format):
         raise UnsupportedError(f"format {format_name(code)} is not modelled")
     return Format(code)
 

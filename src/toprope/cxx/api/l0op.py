@@ -21,6 +21,7 @@ from toprope.runtime.tensors import Scalar, Tensor
 
 header = ClassHeader(__name__, '#include "toprope/op_api.h"', reports=True)
 FILES: dict[str, str] = {}  # each header declares only its own functions, since folders reuse the other names
+FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {}  # by name and count of parameters
 
 _SHORT = {"T": "const aclTensor*", "I": "const aclIntArray*", "S": "const aclScalar*", "L": "const aclTensorList*"}
 _PAIR = "std::tuple<aclTensor*, aclTensor*>"
@@ -44,8 +45,9 @@ def _add(path: str, declaration: str, target: Callable[..., Any]) -> None:
     FILES[f"{path}.h"] = (
         FILES.get(f"{path}.h", '#pragma once\n#include "toprope/op_api.h"\n') + f"namespace l0op {{ {text}; }}\n"
     )
+    function = FUNCTIONS[name, len(words)] = partial(_call, name, target, [word[0] for word in words].index("E"))
     with header.namespace("l0op"):
-        header.define(text, partial(_call, name, target, [word[0] for word in words].index("E")))
+        header.define(text, function)
 
 
 def _call(name: str, target: Callable[..., Any], position: int, *arguments: Any) -> Any:
@@ -251,6 +253,8 @@ def _gather(x: Any, axis: int, indices: Any, batch_dims: int, _negative: bool) -
     return np.take(x, indices, axis)
 
 
+_target: Callable[..., Any]
+_compute: Any
 _INTEGERS = ("int64_t dim", "I dim")
 for _path, _declaration, _target in (
     ("aclnn_kernels/contiguous", "Contiguous(T x, E)", primitives.contiguous),

@@ -48,4 +48,5 @@ def settings(folder: Folder, record: Record, options: Options) -> AiCpu:
         library = compile_aicpu_library(sources(folder), options.defines, dirs)
     except CompileError as error:
         raise explain(error) from None
-    return AiCpu(**{"kernel_so": "libcpu_kernels.so"} | given, extra=recorded.extra, library=library)
+    given.setdefault("kernel_so", "libcpu_kernels.so")
+    return AiCpu(**given, extra=recorded.extra, library=library)

@@ -99,6 +99,9 @@ class OpenExecutor(Executor):
         for storage, offset in self.plan.offsets.items():
             storage.address = workspace + offset
 
+    def run_as_placed(self) -> None:
+        run(*self.workspace, self, self.stream)
+
     def abandon_cache(self, disable_repeat: bool) -> None:
         if disable_repeat:
             self.builder.unrepeatable = "its code calls AbandonCache(true)"
@@ -185,16 +188,16 @@ def _call(definition: OpDef, groups: Groups) -> tuple[list[Any], list[Any], dict
         return list(map(_argument, parameters, given[kind] + [None] * len(parameters)))
 
     names = next(iter(given["names"]), [attr.name for attr in definition.attrs])
-    values = dict(zip(names, given["attr"], strict=False))
-    attrs = {attr.name: _attribute(attr, values.get(attr.name)) for attr in definition.attrs}
+    named = dict(zip(names, given["attr"], strict=False))
+    attrs = {attr.name: _attribute(attr, named.get(attr.name)) for attr in definition.attrs}
     return arguments("input", definition.inputs), arguments("output", definition.outputs), attrs
 
 
 def launch(name: str, executor: OpenExecutor | None, groups: Groups, *, on_aicpu: bool = False) -> None:
     definition = loading.find_definition(name, on_aicpu=on_aicpu)
     if reported := [values[1] for kind, values in groups if kind == "outshape"]:
-        outputs = [replace(one, data_dependent=index in reported) for index, one in enumerate(definition.outputs)]
-        definition = replace(definition, outputs=outputs)
+        marked = [replace(one, data_dependent=index in reported) for index, one in enumerate(definition.outputs)]
+        definition = replace(definition, outputs=marked)
     inputs, outputs, attrs = _call(definition, groups)
     required(executor, "the executor").builder.launch(definition, inputs, outputs, attrs, absent=True)
 

@@ -73,14 +73,15 @@ def _api_homes(loaded: Sequence[Loaded], program: str) -> list[Folder]:
             others = (
                 one for one in homes[0].neighbours() if any((path / f"{stem}.cpp").is_file() for path in one.api_dirs())
             )
-            homes += [folder for other in islice(others, 1) for folder in (other, *other.dependencies)]
+            for home in islice(others, 1):
+                homes += [home, *home.dependencies]
     for home in homes:
         for source in home.api_sources():
             included = (
                 base / path for path in _INCLUDE.findall(code_of(source)) for base in (source.parent, root) if base
             )
-            others = (enclosing(path) for path in included if "op_api" in path.parts and path.is_file())
-            homes += [other for other in dict.fromkeys(others) if other and other not in homes]
+            found = (enclosing(path) for path in included if "op_api" in path.parts and path.is_file())
+            homes += [other for other in dict.fromkeys(found) if other and other not in homes]
     return list(dict.fromkeys(homes))
 
 
@@ -120,7 +121,7 @@ def _api_library(
         for home in homes
         for source in home.api_sources()
     }
-    units = []
+    units: list[Unit] = []
     for name in sorted(set(re.findall(r"\b(aclnn\w+)\s*\(", program))):
         if not defining((unit.path for unit in units), name):
             units += map(spare.pop, defining(spare, name))
