@@ -18,7 +18,8 @@ _PARTS = {
         LoopModeParams PaddingMode MultiCopy\w+ Mutex\w* \w+MutexID Subs Divs Ands Ors Neg Prelu Mull MulsCast ExpSub
         AbsSub (De)?Interleave Truncate BinaryConfig Atomic(Add|Max|Min|Cas|Exch) ResetCtrlSpr (Get|Clear)Spr
         (Anti|De)?[Qq]uantize (Bitwise|Logical)(And|Not|Or|Xor)s? Clamp Fma Hypot Is(Finite|Inf|Nan) Rint SinCos Where
-        PhiloxRandom NumericLimits GetSsbufBaseAddr GetVecRegLen MarkStamp Nop __trap""",
+        PhiloxRandom NumericLimits GetSsbufBaseAddr GetVecRegLen MarkStamp Nop __trap \w*BroadcastTiling\w*
+        TopK(Config|Algo|Order) (Atan|Cos|Sin|Erf|Fmod|Power|Tanh)(Config|Algo)""",
     "older chips": r"Scatter Proposal(Concat|Extract) RpSort16 MrgSort4 VectorPadding",
     "the C API for kernels": r"c_api/\S+ asc_\w+",
     "graph mode": r"ge_\w+\.h graph\.h ge/\S+ \w+_ops\.h aclop\w+ acl(Create|Destroy)?(TensorDesc|DataBuffer)",
@@ -26,7 +27,7 @@ _PARTS = {
     "communication between chips": r"Hccl\w* hccl/\S+",
     "PyTorch's NPU plugin": r"torch_npu/\S+",
     "CANN's libraries": r"""aclmdl\w+ aclrt[A-Z]\w+ aclprof\w+ aclnnop/\S+ atvoss/\S+ lib/\S+_intf\.h adv_api/\S+
-        \w+SpmBuffer Layout Make(Layout|Shape|Stride|Coord|Tensor\w*) Crd2Idx GroupBarrier Async SK_BIND
+        \w+SpmBuffer Make(Coord|Tensor\w*) Crd2Idx GroupBarrier Async SK_BIND
         Get\w+(TmpSize|TmpBufferFactorSize|TilingInfo|WorkSpaceSize) GetCoreMemBw CheckLocalMemoryIA\w* ToFile""",
 }
 _ERROR = re.compile(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", re.MULTILINE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 from toprope.asc import adv
@@ -39,6 +40,7 @@ _WORDS = {
     "outter": "int32_t outter",
     "pattern": "ReducePattern",
     "mode": "TopKMode",
+    "order": "const SortConfig&",
     "config": "const TransDataConfig&",
 }
 _USUAL = "shape size flag max min"
@@ -202,6 +204,10 @@ def _reductions_and_sorting() -> None:
     _max_min(adv.sum, "length size flag max min")
     _max_min(adv.cumsum, "shape size flag flag max min")
     _declare("uint32_t", "GetSortTmpSize", "platform length number", lambda length: length * RECORD_BYTES)
+    header.enum({"RADIX_SORT": 0, "MERGE_SORT": 1}, "SortType")
+    header.struct("SortConfig", dict, "SortType type; bool isDescend, hasSrcIndex, hasDstIndex", required=0)
+    words = "shape dtype dtype flag order max min"
+    _declare("void", "GetSortMaxMinTmpSize", words, lambda shape: (prod(shape) * RECORD_BYTES,) * 2)
     _declare("uint32_t", "GetConcatTmpSize", "platform number number", lambda: 0)
     _max_min(adv.topk, "platform length number flag flag mode flag size max min", result="bool")
     words = "platform inner outter number number flag mode flag tiling"

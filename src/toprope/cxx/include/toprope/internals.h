@@ -28,6 +28,7 @@ struct AscendCUtils {
         SetVectorMask<T>(high, low);
     }
     static TOPROPE_INLINE void ResetMask() { AscendC::ResetMask(); }
+    static TOPROPE_INLINE void SetOverflow(uint64_t allowed) { SetCtrlSpr<48, 48>(allowed); }
     static constexpr int32_t GetC0Count(int32_t size) { return ONE_BLK_SIZE / size; }
     static constexpr int32_t GetBitSize(int32_t size) { return 8 * size; }
 };
