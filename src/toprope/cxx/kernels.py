@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from toprope.chips import SYSTEM_WORKSPACE_BYTES
 from toprope.cxx import bridge, building, launches
 from toprope.dtypes import DT_NAMES
 from toprope.engine.hostdata import address_of
@@ -80,8 +81,12 @@ class Prepared:
             return spans[-1].address
 
         def pointer(argument: Any) -> int:
-            if argument is None or isinstance(argument, Span):
-                return place(argument) if argument else 0
+            if argument is None:
+                return 0
+            if isinstance(argument, Span):
+                # The parameter points at the user's part of a workspace, which follows the system's.
+                has_system_part = argument.role is Role.WORKSPACE and argument.size >= SYSTEM_WORKSPACE_BYTES
+                return place(argument) + SYSTEM_WORKSPACE_BYTES * has_system_part
             if not isinstance(argument, tuple):
                 return store(bytes(argument), "the tiling data")
             members = [

@@ -163,9 +163,9 @@ class Regions:
         findings = []
         accesses = rows(machine.gm_accesses, GmAccess)
         writes = accesses[accesses["use"] != GmUse.READ]
-        for number, span in enumerate(self.spans):
-            if span.role is not Role.OUTPUT or not span.size:
-                continue
+        outputs = [number for number, span in enumerate(self.spans) if span.role is Role.OUTPUT and span.size]
+        for number in outputs:
+            span = self.spans[number]
             own = writes[writes["region"] == number]
             start, end = intervals.union(*intervals.expand(own["start"], own["size"], own["count"], own["stride"])[1:])
             gaps = (
@@ -181,7 +181,9 @@ class Regions:
                 fix = (
                     f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
                 )
-                severity: Severity = "warning" if self._follows_indices(accesses) else "error"
+                # An attribute often switches one of several outputs off.
+                is_left_out = not len(own) and np.isin(writes["region"], outputs).any()
+                severity: Severity = "warning" if is_left_out or self._follows_indices(accesses) else "error"
                 findings.append(Finding("unwritten-output", severity, message, lines, fix))
         return findings
 

@@ -20,7 +20,7 @@ from toprope.engine.launch import MAX_BLOCKS
 from toprope.engine.memory import POISON, Span
 from toprope.errors import AclError, UnsupportedError
 from toprope.findings import Finding
-from toprope.runtime import device, streams
+from toprope.runtime import device, plan_cache, streams
 from toprope.runtime.status import Status, foreign, here, refusal
 from toprope.runtime.streams import Event, Stream
 from toprope.runtime.tensors import Format
@@ -62,6 +62,19 @@ class _Current(threading.local):
 
 _current, _default_stream, _initialised = _Current(), Stream(), set[None]()
 _captures: dict[Stream | Event, Graph] = {}
+
+
+_DETERMINISTIC = 0
+_options: dict[int, int] = {}  # by aclSysParamOpt
+
+
+def deterministic_level() -> int:
+    return _options.get(_DETERMINISTIC, 0)
+
+
+def _set_option(option: int, value: int) -> None:
+    _options[option] = value
+    plan_cache.reset()  # tiling can ask for it
 
 
 def submit(stream: Stream | None, name: str, work: Callable[[Stream], object]) -> None:
@@ -273,6 +286,7 @@ CODECS["aclDataType"] = CODECS["int"].converting(
     lambda code: _DTYPES.get(code) or _unmodelled_type(code), lambda dtype: dtype.code
 )
 CODECS["aclError"] = CODECS["aclnnStatus"] = CODECS["int"]
+header.enum({"DETERMINISTIC": _DETERMINISTIC, "ENABLE_DEBUG_KERNEL": 1}, "aclSysParamOpt", prefix="ACL_OPT_")
 header.enum(Format, "aclFormat", prefix="ACL_FORMAT_")
 header.enum(_ATTRIBUTES, "aclrtDevAttr", prefix="ACL_DEV_ATTR_")
 for _name, _prefix, _members in (
@@ -302,6 +316,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "aclrtResetDevice(int32_t)": streams.synchronize,
     "aclrtResetDeviceForce(int32_t)": streams.synchronize,
     "aclrtGetDevice(out int32_t* number)": lambda: _current.device,
+    **{
+        f"aclrt{scope}{declaration}": target
+        for scope in ("", "Ctx")
+        for declaration, target in {
+            "SetSysParamOpt(aclSysParamOpt option, int64_t value)": _set_option,
+            "GetSysParamOpt(aclSysParamOpt option, out int64_t* value)": lambda option: _options.get(option, 0),
+        }.items()
+    },
     "aclrtGetDeviceCount(out uint32_t* count)": lambda: _DEVICES,
     "aclrtGetDeviceInfo(uint32_t, aclrtDevAttr attribute, out int64_t* value)": _device_info,
     "aclrtGetRunMode(out aclrtRunMode* mode)": lambda: 1,

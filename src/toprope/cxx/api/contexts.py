@@ -8,7 +8,7 @@ from typing import Any
 
 from toprope import sessions
 from toprope.cxx import bridge
-from toprope.cxx.api import ge, logs, platform
+from toprope.cxx.api import acl, ge, logs, platform
 from toprope.cxx.classes import ClassHeader
 from toprope.runtime.definitions import Attr, Context, Tiling, members
 from toprope.runtime.inference import Constant
@@ -200,6 +200,17 @@ with header.namespace("fe"):
         for _name in ("GetPlatformRes", "GetPlatformResWithLock"):
             header.text(f"""bool {_name}(const std::string& label, const std::string& key, std::string& value) const
                 {{ return Resource(label, key) && (value = Resource(label, key), true); }}""")
+    header.text("""struct OptionalInfo {};
+struct PlatformInfo {
+    struct { std::string short_soc_version = Resource("version", "Short_SoC_version"); } str_info;
+    struct { uint64_t ai_core_cnt = Count("ai_core_cnt"), vector_core_cnt = Count("vector_core_cnt"),
+                      l2_size = Count("l2_size"); } soc_info;
+    static uint64_t Count(const char* key) { return std::stoull(Resource("SoCInfo", key)); }
+};
+struct PlatformInfoManager {
+    static PlatformInfoManager Instance() { return {}; }
+    uint32_t GetPlatformInfoWithOutSocVersion(PlatformInfo&, OptionalInfo&) { return 0; }
+};""")
 
 with header.namespace("gert"):
     with header.wrapper("RuntimeAttrs"):
@@ -279,8 +290,8 @@ with header.namespace("gert"):
                 "bool InputIsView(size_t index) const": lambda node, index: any(
                     not tensor.is_contiguous for tensor in node.inputs.tensors[index : index + 1]
                 ),
-                "int32_t GetDeterministic() const": lambda _: 0,
-                "int32_t GetDeterministicLevel() const": lambda _: 0,
+                "int32_t GetDeterministic() const": lambda _: acl.deterministic_level() > 0,
+                "int32_t GetDeterministicLevel() const": lambda _: acl.deterministic_level(),
             }
         )
         for _name, _field in {"TilingKey": "key", "BlockDim": "cores", "SimdNumBlocks": "cores"}.items():

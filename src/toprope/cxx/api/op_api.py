@@ -27,7 +27,16 @@ _OPDEV = """op_dfx op_executor op_log make_op_executor shape_utils common_types 
     op_config op_cache aicpu/aicpu_task"""
 ALIASES = {
     "toprope/op_api.h": " ".join(f"{prefix}opdev/{name}.h" for prefix in ("", "aclnn/") for name in _OPDEV.split())
-    + " op_api_prelude.h aclnn_kernels/common/op_error_check.h runtime/context.h"
+    + " op_api_prelude.h runtime/context.h"
+}
+_CHECKS = "aclnn_kernels/common/op_error_check.h"
+# A repository may keep its own copy of this header, with further helpers.
+FILES = {
+    _CHECKS: f"""#include "toprope/op_api.h"
+#if __has_include_next(<{_CHECKS}>)
+#include_next <{_CHECKS}>
+#endif
+"""
 }
 
 _SOCS = """ASCEND910 ASCEND910B ASCEND910_93 ASCEND950 ASCEND910E ASCEND310 ASCEND310P ASCEND310B ASCEND310C
@@ -104,7 +113,8 @@ using FVector = std::conditional_t<std::is_same_v<T, bool>, std::basic_string<bo
 using Strides = FVector<int64_t>; using ShapeVector = Strides;
 enum CoreType {{ AI_CORE, AI_CPU }};
 enum class OpExecMode : uint32_t {{ OP_EXEC_MODE_DEFAULT, OP_EXEC_MODE_HF32 }};
-namespace internal {{ struct AicpuTaskSpace {{ template <typename... Args> AicpuTaskSpace(Args...) {{}} }}; }}""")
+namespace internal {{ struct AicpuTaskSpace {{ template <typename... Args> AicpuTaskSpace(Args...) {{}}
+    void SetRef(size_t, bool = true) {{}} }}; }}""")
     header.enum(_SOC_CODES | {"ASCEND910_95": _SOC_CODES["ASCEND950"]}, "SocVersion")
     header.enum({f"IMPL_MODE_{name}": 1 << bit for bit, name in enumerate(_MODES.split())}, "OpImplMode")
 header.text("namespace ge { enum { DEPEND_IN_SHAPE = 1, DEPEND_CONST_VALUE, DEPEND_SHAPE_RANGE, DEPEND_COMPUTE }; }")

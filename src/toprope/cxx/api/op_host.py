@@ -22,7 +22,7 @@ _CONTEXTS = """tiling_context tiling_parse_context infer_shape_context infer_dat
     kernel_context kernel_run_context extended_kernel_context shape storage_shape storage_format tensor runtime_attrs
     continuous_vector tiling_data compute_node_info"""
 _COMMON = """log/log log/error_code util/shape_util util/platform_util util/const_util util/fp16 util/bfloat16
-    infershape_elewise_util infershape_broadcast_util infershape_reduce_util"""
+    tiling_base_util infershape_elewise_util infershape_broadcast_util infershape_reduce_util"""
 _OTHERS = """op_host_prelude register/op_def_registry register/op_def register/op_impl_registry
     register/op_impl_kernel_registry register/device_op_impl_registry register/op_config_registry
     register/tilingdata_base platform/platform_info platform/platform_infos_def platform/platform_info_def
@@ -43,7 +43,7 @@ ALIASES = {
         for prefixes, names in ((("exe_graph/runtime/", "runtime/"), _CONTEXTS), (_PREFIXES, _COMMON), ([""], _OTHERS))
         for prefix, name in product(prefixes, names.split())
     ),
-    "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h" for prefix in _PREFIXES)
+    "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h {prefix}tiling_base_util.h" for prefix in _PREFIXES)
     + " op_kernel/math_util.h op_kernel/platform_util.h",
     "tiling/tiling_api.h": " ".join(
         f"{prefix}/{group}/{name}_tiling.h"
@@ -92,6 +92,15 @@ def _infer_reduce(node: Node) -> bool:
     return not reduced <= set(range(x.ndim))
 
 
+def _read_values(node: Node, index: int, address: int) -> bool:
+    """Only a value-dependent input has values in phase one."""
+    description = node.inputs.find(index, 0)
+    if description and description.address and (tensor := node.inputs.tensors[node.inputs.anchors[index][0]]):
+        ge.Shape.from_address(address).write(list(map(int, tensor.numpy().ravel())))
+        return True
+    return False
+
+
 def broadcast_into(one: Sequence[int], other: Sequence[int], address: int = 0) -> bool:
     try:
         shape = np.broadcast_shapes(one, other)
@@ -108,7 +117,6 @@ header.text("""
 namespace optiling {}
 using std::map, std::string, std::vector;
 namespace AscendC {}
-namespace ge { class Operator; }
 namespace toprope {
 struct Skipped { constexpr Skipped skip() const { return {}; } };
 // The 16-bit floats of host code. A uint16_t is taken as their bits.
@@ -158,6 +166,10 @@ with header.namespace("Ops::Base"):
             "ge::graphStatus InferShape4Reduce(gert::InferShapeContext* context)": _infer_reduce,
         }
     )
+    header.declare(
+        "bool GetConstIntToShape(const gert::ExtendedKernelContext* context, int64_t index, gert::Shape& to)",
+        _read_values,
+    )
     header.declare("bool BroadcastInto(const gert::Shape& a, const gert::Shape& b, gert::Shape& to)", broadcast_into)
     header.text("""
 inline bool BroadcastShape(const gert::Shape* a, const gert::Shape* b, gert::Shape* to)
@@ -167,6 +179,11 @@ inline bool BroadcastShape(const std::vector<const gert::Shape*>& shapes, gert::
     gert::Shape all;
     for (auto shape : shapes) if (!BroadcastInto(all, *shape, all)) return false;
     return *to = all, true;
+}
+template <typename T> bool GetConstInt(const gert::ExtendedKernelContext* context, int64_t index, T& value)
+{
+    gert::Shape values;
+    return GetConstIntToShape(context, index, values) && !values.IsScalar() && (value = values[0], true);
 }
 template <typename T> const char* GetOpInfo(const T&) { return ""; }
 inline const char* GetSafeStr(const char* text) { return text; }""")

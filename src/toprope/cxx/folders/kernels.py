@@ -48,9 +48,12 @@ def kernel_dirs(folder: Folder) -> list[Path]:
     return [folder.part("op_kernel"), tree / ".here", tree / ".here/a", tree / ".here/a/b", tree]
 
 
-def tiling_structs(registry: Registry, operator: str, key: int | None = None) -> str:
+def tiling_structs(folder: Folder, registry: Registry, operator: str, key: int | None = None) -> str:
     """The kernel's form of the structs that host macros declare for `operator`."""
+    code = "".join(map(code_of, folder.files("op_kernel", headers=True)))
+    in_kernel = re.findall(r"\bREGISTER_TILING_DEFAULT\s*\(\s*(\w+)", code)
     own = {name: kind for name, kind in registry.tilings.items() if re.fullmatch(rf"{operator}(_\d+)?", name)}
+    own = {name: kind for name, kind in own.items() if kind not in in_kernel}
 
     def declarations(kind: str) -> Iterator[str]:
         fields = registry.structs.get(kind, {})
@@ -97,7 +100,9 @@ def find_entry(folder: Folder, operator: str, settings: KernelSettings, hints: d
         found = [one for one in found if plain(one.name) in names] or (found if is_named else [])
         if found:
             return min(found, key=lambda one: one.is_template)
-    return None
+    # A header or a macro may hold the function, which then has CANN's default name.
+    named = (path for path in sources if plain(path.stem) in stems)
+    return next((Entry(path, hints.get("opInterface.value", path.stem), False) for path in named), None)
 
 
 @dataclass(eq=False)
@@ -130,7 +135,7 @@ class Variants:
     def _load(self, key: int, batch_mode: bool, *type_defines: str) -> kernels.Kernel:
         if self.entry is None:
             raise UnsupportedError(f"{self.folder.path} has no Ascend C kernel of {self.operator} for this chip")
-        name, preamble = self.entry.name, CODE_MACROS + tiling_structs(self.registry, self.operator, key)
+        name, preamble = self.entry.name, CODE_MACROS + tiling_structs(self.folder, self.registry, self.operator, key)
         keys = branch_keys("".join(map(code_of, {self.entry.path, *self.folder.files("op_kernel", headers=True)})))
         if keys and key not in keys and not self.entry.is_template:
             message = f"the tiling key is {key}, and kernel {name} has branches only for {sorted(keys)}"

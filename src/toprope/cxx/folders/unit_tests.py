@@ -44,7 +44,7 @@ def run(loaded: Loaded, paths: Sequence[Path], arguments: Sequence[str]) -> int:
     sources = [*tests, *([entry.path] if entry and not includes_kernel else [])]
 
     own_tiling = folder.path / _PLACE / f"{folder.path.name}_tiling_def.h"
-    tiling = f'#include "{own_tiling}"' if own_tiling.is_file() else tiling_structs(loaded.registry, operator)
+    tiling = f'#include "{own_tiling}"' if own_tiling.is_file() else tiling_structs(folder, loaded.registry, operator)
     first = cached_tree({"first.h": f'#include "tikicpulib.h"\n{CODE_MACROS}{tiling}\n'}) / "first.h"
     shared = [folder.root / _PLACE, folder.root / "tests/ut/common"] if folder.root else []
     defines = [*_MACROS, f'UT_SOC_VERSION="{chip.name}"', *_case_defines(folder), *loaded.options.defines]

@@ -15,6 +15,7 @@ constexpr int32_t g_coreType = AscendC::AIV;
 #define ASCEND_IS_AIC constexpr(false)
 #define ASCEND_IS_NOT_AIV constexpr(false)
 #define ASCEND_IS_NOT_AIC constexpr(true)
+#define PRELOAD(...)
 #define TRACE_START(...)
 #define TRACE_STOP(...)
 #define KERNEL_LOG(...)
@@ -56,7 +57,7 @@ template <bool condition, typename A, typename B> struct Conditional : std::cond
 template <typename T, typename... Types> constexpr bool SupportType() { return (std::is_same_v<T, Types> || ...); }
 
 using ::GetSysWorkSpacePtr;
-inline void SetSysWorkspace(GM_ADDR workspace) { toprope::block().workspace = workspace; }
+inline void SetSysWorkspace(GM_ADDR workspace) { toprope::block().workspace = GetSysWorkSpacePtr() ?: workspace; }
 inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return (GetSysWorkSpacePtr() ?: workspace) + RESERVED_WORKSPACE; }
 TOPROPE_UNCHECKED inline int64_t GetBlockIdx() { return toprope::block().index; }
 TOPROPE_UNCHECKED inline int64_t GetBlockNum() { return toprope::block().count; }

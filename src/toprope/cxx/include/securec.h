@@ -22,4 +22,10 @@ inline errno_t strcpy_s(char* to, size_t room, const char* from)
 {
     return from ? memmove_s(to, room, from, strlen(from) + 1) : EINVAL;
 }
+inline errno_t strcat_s(char* to, size_t room, const char* from)
+{
+    return to ? strcpy_s(to + strnlen(to, room), room - strnlen(to, room), from) : EINVAL;
+}
 #define sprintf_s snprintf
+#define snprintf_s(to, room, count, ...) snprintf(to, (count) < (room) ? (count) + 1 : (room), __VA_ARGS__)
+#define vsnprintf_s(to, room, count, ...) vsnprintf(to, (count) < (room) ? (count) + 1 : (room), __VA_ARGS__)

@@ -20,8 +20,8 @@ namespace op {
 using ::CommonOpExecutorRun, ::UniqueExecutor, ge::GetPrimaryFormat;
 inline void ToShape(const int64_t* dims, uint64_t rank, Shape& to) { ToShape(ShapeVector(dims, dims + rank), to); }
 inline void ToContiguousStrides(const Shape& shape, Strides& strides) { strides = ContiguousStrides(shape); }
-inline bool IsNullptr(const void* value, const char* name) { return !value && (TOPROPE_LOG(3, "%s is null", name), true); }
 }  // namespace op
+inline bool IsNullptr(const void* value, const char* name) { return !value && (TOPROPE_LOG(3, "%s is null", name), true); }
 
 // Here only errors are logged with a first argument, which is their code.
 #define OP_LOGD(...) TOPROPE_LOG(0, __VA_ARGS__)

@@ -26,6 +26,18 @@ struct Shape : std::vector<int64_t> {
     std::vector<int64_t> GetDims() const { return *this; }
     int64_t GetShapeSize() const { int64_t count = !empty(); for (int64_t dim : *this) count *= dim; return count; }
 };
+
+// Only graph mode calls the functions that take an Operator, so these have no bodies.
+struct TensorDesc {
+    Shape GetShape() const, GetOriginShape() const;
+    DataType GetDataType() const;
+    Format GetFormat() const, GetOriginFormat() const;
+};
+struct Operator {
+    TensorDesc GetInputDesc(const std::string& name) const, GetInputDescByName(const char* name) const, GetInputDesc(uint32_t index) const;
+    TensorDesc GetOutputDesc(const std::string& name) const, GetOutputDescByName(const char* name) const, GetOutputDesc(uint32_t index) const;
+    template <typename T> graphStatus GetAttr(const std::string& name, T& value) const;
+};
 }  // namespace ge
 
 namespace gert {
