@@ -211,7 +211,7 @@ def _finish_copy(t: Timer, number: int) -> None:
         end += min(core.conflict_time - lane.conflicts_seen, t.prices[t.entries[lane.head].step].time)
     lane.conflicts_seen = core.conflict_time
     lane.free = max(end, lane.started + t.costs.copy_start)
-    _complete(t, core, lane, lane.head, lane.started, lane.free + lane.latency)
+    _complete(t, core, lane, lane.head, lane.started, max(lane.free + lane.latency, lane.done + t.costs.copy_start))
     lane.head, lane.pending, lane.copying = t.events[lane.head].next, lane.pending - 1, 0
     _advance(t, number // PIPES)
 
