@@ -41,7 +41,9 @@ def cxx_launch(kernel, size):
 
     with tempfile.TemporaryDirectory() as folder:
         runs = [(run(), run("--profile", folder)) for _ in range(3)]
-    (checked, command), (profiled, with_reports) = (map(min, zip(*side, strict=True)) for side in zip(*runs, strict=True))
+    (checked, command), (profiled, with_reports) = (
+        map(min, zip(*side, strict=True)) for side in zip(*runs, strict=True)
+    )
     print(
         f"{kernel} in C++, {size:,} fp32: checked {checked * 1e3:.4g} ms, profiled {profiled * 1e3:.4g} ms "
         f"({profiled / checked:.2f}x); the whole command, with its reports, {with_reports / command:.2f}x"

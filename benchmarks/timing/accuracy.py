@@ -14,7 +14,7 @@ import numpy as np
 from experiments import CHIPS, EXPERIMENTS, PAIRS, SCALAR_ROWS
 
 import toprope
-from toprope.chips import Timing
+from toprope.chips import Pipe, Timing
 from toprope.engine.timing import estimate
 
 ROWS = {row["id"]: row for row in csv.DictReader(Path(__file__).with_name("published.csv").read_text().splitlines())}
@@ -48,31 +48,41 @@ def measured_us(name):
     return float(ROWS[name]["duration_us"] or int(ROWS[name]["loop_ticks_50mhz"]) / 50)
 
 
-def predicted_us(name, log, timing):
-    is_loop = bool(ROWS[name]["loop_ticks_50mhz"])
-    profile = estimate.estimate(replace(log, chip=replace(log.chip, timing=timing)), 10_000 * is_loop)
-    if is_loop:
+def profiles(logs, timing):
+    """Only the experiments that time a loop need their timeline."""
+    retimed = {name: replace(log, chip=replace(log.chip, timing=timing)) for name, log in logs.items()}
+    return {
+        name: estimate.estimate(log, 10_000 * bool(ROWS[name]["loop_ticks_50mhz"])) for name, log in retimed.items()
+    }
+
+
+def predicted_us(name, profile):
+    if ROWS[name]["loop_ticks_50mhz"]:
         adds = profile.timeline[[profile.activities[number].name == "add" for number in profile.timeline["activity"]]]
         return adds["end_us"].max() - adds["start_us"].min()
     if name == "add-0":
-        fixed = (timing.task_ns + timing.warm_up_ns) / 1000
+        fixed = (profile.chip.timing.task_ns + profile.chip.timing.warm_up_ns) / 1000
         return fixed + (profile.duration_us - fixed) * 8192 / SCALAR_ROWS
     return profile.duration_us
 
 
 def predict(logs, timing):
-    return {name: predicted_us(name, log, timing) for name, log in logs.items()}
+    return {name: predicted_us(name, profile) for name, profile in profiles(logs, timing).items()}
 
 
 def fit(logs):
-    """Least squares on the logarithms of the times and of the constants, by Gauss-Newton steps."""
+    """Least squares on the logarithms of the durations, the vector pipe's times and the constants."""
 
     def timing(point):
         return Timing(**{name: guess * np.exp(x) for (name, guess), x in zip(GUESSES.items(), point, strict=True)})
 
     def residuals(point):
-        errors = [np.log(time / measured_us(name)) for name, time in predict(logs, timing(point)).items()]
-        return np.array([*errors, *PULL * point])
+        ratios = []
+        for name, profile in profiles(logs, timing(point)).items():
+            ratios.append(predicted_us(name, profile) / measured_us(name))
+            if (vector_us := float(ROWS[name]["vec_us"] or 0)) > 1:  # a shorter one is mostly set-up
+                ratios.append(profile.pipe_times_us[Pipe.V] / vector_us)
+        return np.array([*np.log(ratios), *PULL * point])
 
     point = np.zeros(len(GUESSES))
     errors = residuals(point)

@@ -13,7 +13,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
-LINE_BYTES = 512  # of L2, and the most that one request to global memory moves
+L2_LINE_BYTES = 512  # also the most that one request to global memory moves
 UB_BYTES = 192 * KIB
 SYSTEM_WORKSPACE_BYTES = 16 * MIB
 
@@ -42,18 +42,18 @@ class Timing:
     queue_depth: float = _constant(32, "assumed", "instructions that can wait for one pipe")
     flag_cycles: float = _constant(8, "assumed", "from setting a flag to the end of its wait")
     cross_core_ns: float = _constant(500, "assumed", "the same between cores")
-    scalar_access_cycles: float = _constant(11.3, "fitted", "a scalar load or store, with the arithmetic around it")
+    scalar_access_cycles: float = _constant(11.33, "fitted", "a scalar load or store, with the arithmetic around it")
     vector_start_cycles: float = _constant(22, "fitted", "filling the vector pipeline, for each instruction")
-    copy_start_cycles: float = _constant(21, "fitted", "the least time between two copies of one pipe")
+    copy_start_cycles: float = _constant(21.1, "fitted", "the least time between two copies of one pipe")
     requests_in_flight: float = _constant(64, "assumed", "requests of up to 512 bytes that a copy pipe keeps open")
     load_bytes_per_cycle: float = _constant(110, "documented", "from L2 to one core")
     store_bytes_per_cycle: float = _constant(86, "documented", "from one core to L2")
     l2_latency_ns: float = _constant(120, "documented", "a request that L2 serves")
-    l2_bytes_per_cycle: float = _constant(50.4, "fitted", "of L2 as a whole, for each vector core that the chip has")
-    hbm_latency_ns: float = _constant(240, "fitted", "a request that idle HBM serves")
+    l2_bytes_per_cycle: float = _constant(50.2, "fitted", "of L2 as a whole, for each vector core that the chip has")
+    hbm_latency_ns: float = _constant(241, "fitted", "a request that idle HBM serves")
     hbm_bytes_per_ns: float = _constant(1800, "documented", "HBM's peak on a chip with 64 GiB")
     small_hbm_share: float = _constant(0.655, "documented", "the share of that on a chip with 32 GiB")
-    hbm_queue_ns: float = _constant(210, "fitted", "the wait that a request has on top when HBM is half busy")
+    hbm_queue_ns: float = _constant(208, "fitted", "the wait that a request has on top when HBM is half busy")
     hbm_write_cost: float = _constant(1.67, "fitted", "HBM's time for a byte written, against a byte read")
     same_line_cost: float = _constant(2, "assumed", "the same for a line that another core is using")
 

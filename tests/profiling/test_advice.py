@@ -36,7 +36,10 @@ TWINS = {
     "idle cores": (None, lambda bad: streamed(cores=2 if bad else 48, tiles=192 if bad else 8)),
     "fewer cores": (None, lambda bad: streamed(cores=48 if bad else 2, tile=64, tiles=1)),
     "moved twice": ("data_copy_pad", lambda bad: loads([row * (not bad) for row in ROWS], (1, 65536))),
-    "same address": ("data_copy_pad", lambda bad: loads(ROWS, (1, 65536), cores=4, cached=False, share=(not bad) << 14)),
+    "same address": (
+        "data_copy_pad",
+        lambda bad: loads(ROWS, (1, 65536), cores=4, cached=False, share=(not bad) << 14),
+    ),
     "balance": (None, lambda bad: filled([8192] * 100, [8192] * (10 if bad else 100))),
     "longer vectors": ("duplicate", lambda bad: filled([64] * 1280 if bad else [8192] * 10)),
     "scalar loop": ("set_value", lambda bad: filled([0] * 1000 if bad else [1000])),

@@ -93,6 +93,21 @@ def test_bursts_that_straddle_lines_cost_more():
     assert odd.time_us > 1.3 * aligned.time_us
 
 
+def test_a_scalar_loop_pays_for_each_access_and_each_cache_line():
+    @asc.jit
+    def gather(x):
+        x, local = global_tensor(x), local_tensor()
+        for index in range(10_240):
+            local.set_value(index, x.get_value(index))
+
+    profile = profile_of(gather[2], np.zeros(10_240, np.float32))
+    reads, writes = activity(profile, "scalar read"), activity(profile, "scalar write")
+    assert reads.times == writes.times == 20_480 and profile.slice_count < 2000
+    assert writes.time_us * MHZ == pytest.approx(20_480 * TIMING.scalar_access_cycles, rel=1e-3)
+    misses_ns = 80 * TIMING.hbm_latency_ns + (2 * 640 - 80) * TIMING.l2_latency_ns
+    assert reads.time_us - writes.time_us == pytest.approx(misses_ns / 1000, rel=1e-3)
+
+
 def test_blocks_beyond_the_cores_wait_their_turn():
     profile = profile_of(add_in_ub[100], (0x20000, 0, 0x10100), DENSE, 10)
     starts, ends = profile.block_spans_us.T

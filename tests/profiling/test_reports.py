@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import fields
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -52,7 +53,7 @@ def test_the_trace_has_lanes_lines_and_arrows(profiled):
             assert arrows[event["id"]].setdefault(event["ph"], event) is event
     assert [event["name"] for *_, event in lanes.pop((1, 1))] == [launch.kernel for launch in session.launches]
     for slices in lanes.values():
-        assert all(one[0] + one[1] <= next_one[0] for one, next_one in zip(slices, slices[1:], strict=False))
+        assert all(one[0] + one[1] <= next_one[0] for one, next_one in pairwise(slices))
     exps = [(names[lane], event) for lane in lanes for *_, event in lanes[lane] if event["name"] == "exp"]
     assert len(exps) == 121 and {name for name, _ in exps} == {"V (vector)"}
     assert exps[0][1]["args"]["code"].startswith("asc.exp(") and "profiled_kernels.py:" in exps[0][1]["args"]["source"]

@@ -76,7 +76,6 @@ class Launch:
         self._ub_buffers: list[tuple[int, int, int]] = []
         self._busy_slots: list[CoreSlot] = []
         self._slot: CoreSlot
-        self._turn_start = 0
 
     @property
     def core(self) -> Core:
@@ -208,13 +207,13 @@ class Launch:
         _idle_slots.sort(key=lambda idle: -idle.number)
 
     def _begin_turn(self, slot: CoreSlot, state: dict[object, object]) -> None:
-        self._slot, self.locals, self._turn_start = slot, state, machine.entries.count
+        self._slot, self.locals, machine.turn_start = slot, state, machine.entries.count
         slot.enter()
 
     def _end_turn(self) -> None:
         if machine.undone:
             call(redo)
-        self._turns.append(Turn(self.core.block, self._slot.number, self._turn_start, machine.entries.count))
+        self._turns.append(Turn(self.core.block, self._slot.number, machine.turn_start, machine.entries.count))
 
     def _report_deadlock(self, waiters: list[Waiter]) -> None:
         self._findings["deadlock"] = diagnosis.stuck_blocks(self, waiters)

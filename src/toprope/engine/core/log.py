@@ -1,10 +1,12 @@
 """The log of a launch, for replay and for the profiler. Equal steps are stored once."""
 
+from toprope.chips import Pipe
 from toprope.engine.core.containers import HASH_FACTOR, append, insert, look_up
-from toprope.engine.core.state import Entry, Machine, Step, StepKind
+from toprope.engine.core.state import FOLD_BITS, Entry, Machine, Step, StepKind
 from toprope.native.language import Pointer, address_of, array_at, at, fill_bytes, native, size_of, words_at
 
 _IDENTITY_WORDS = Step.payload.offset // 8  # type: ignore[attr-defined]
+_FOLD_REACH = 8  # entries
 
 
 @native
@@ -65,6 +67,24 @@ def log(m: Machine, value: int) -> None:
     """Log the step in hand."""
     if m.replayable or m.profiling:
         _log(m, m.step, value)
+
+
+@native
+def log_scalar(m: Machine, kind: int, size: int, region: int, line: int, may_fold: bool) -> None:
+    """Log a scalar access for the profiler. In a loop it mostly just counts on an entry for its cache line."""
+    entries, steps = array_at(Entry, m.entries.data), array_at(Step, m.steps.data)
+    for index in range(m.entries.count - 1, max(m.entries.count - _FOLD_REACH * may_fold, m.turn_start) - 1, -1):
+        entry = entries[index]
+        known = steps[entry.step]
+        if known.kind != StepKind.SCALAR_READ and known.kind != StepKind.SCALAR_WRITE:
+            break
+        is_alike = known.site == m.site and known.kind == kind and known.region == region and known.count == size
+        if is_alike and entry.value >> FOLD_BITS == line == entry.value + 1 >> FOLD_BITS:
+            entry.value += 1
+            return
+    step = new_step(m, kind, Pipe.S)
+    step.count, step.region = size, region
+    _log(m, step, line << FOLD_BITS | 1)
 
 
 @native

@@ -6,12 +6,12 @@ from toprope.engine.core.clocks import begin
 from toprope.engine.core.containers import append
 from toprope.engine.core.faults import Parameter, in_range
 from toprope.engine.core.global_memory import access_global, define, find_region, read_shades, region_at, region_number
-from toprope.engine.core.log import log, new_step
+from toprope.engine.core.log import log, log_scalar, new_step
 from toprope.engine.core.polling import line_of, watch_read
 from toprope.engine.core.races import check_races, record_if_ordered
 from toprope.engine.core.records import LEASE_SITE_SHIFT, Op, Scalar, Tensor, Touch, Verdict
 from toprope.engine.core.shadow import consume
-from toprope.engine.core.state import ARENA_BYTES, Flush, GmUse, Machine, Shade, Source, StepKind
+from toprope.engine.core.state import ARENA_BYTES, LINE_BYTES, Flush, GmUse, Machine, Shade, Source, StepKind
 from toprope.native.language import address_of, at, copy_bytes, fill_bytes, highest_byte, native, size_of
 
 MAX_INDEX = 1 << 48
@@ -57,19 +57,20 @@ def _access_global(m: Machine, tensor: Tensor, start: int, size: int, writes: in
 @native
 def _access(m: Machine, tensor: Tensor, start: int, size: int, writes: int, value: int) -> int:
     """Check and log an access. Returns its host address, or 0 if it must not happen."""
-    is_global = tensor.lease < 0
+    is_global, listed = tensor.lease < 0, m.gm_accesses.count
     if not (
         _access_global(m, tensor, start, size, writes) if is_global else _access_local(m, tensor, start, size, writes)
     ):
         return 0
-    if m.profiling or (m.replayable and writes):
-        step = new_step(m, StepKind.SCALAR_WRITE if writes else StepKind.SCALAR_READ, Pipe.S)
-        step.count = size
-        if m.replayable:
-            step.operands[0].address, step.scalar = start, value
-        elif is_global:
-            step.region = ~tensor.lease
-        log(m, start - m.bench.low if is_global else 0)
+    if m.replayable and writes:
+        step = new_step(m, StepKind.SCALAR_WRITE, Pipe.S)
+        step.count, step.operands[0].address, step.scalar = size, start, value
+        log(m, 0)
+    elif m.profiling:
+        kind = StepKind.SCALAR_WRITE if writes else StepKind.SCALAR_READ
+        line = (start - m.bench.low) // LINE_BYTES if is_global else 0
+        may_fold = not writes or listed == m.gm_accesses.count  # another core may wait for a new store's entry
+        log_scalar(m, kind, size, max(~tensor.lease, -1), line, may_fold)
     return start if is_global else m.core[0].ub + start
 
 

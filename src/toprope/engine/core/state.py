@@ -29,6 +29,9 @@ MAX_QUEUES = MAX_POOLS = MAX_QUEUE_BUFFERS = 64
 MAX_EXTENTS = 256
 MAX_FAULTS = 256
 
+# For the profiler, an entry's value counts scalar accesses in its low bits, and has their cache line above those.
+FOLD_BITS = 12
+
 
 class Shade(IntEnum):
     """What the shadow of a UB byte says of it. A result takes the highest shade among its sources."""
@@ -422,6 +425,7 @@ class Machine(Struct):
     steered: int  # data in UB has reached scalar code or an address
     replayable: int
     profiling: int
+    turn_start: int  # the first entry since the running block took over
     has_atomics: int
     recent_gm: Annotated[Pointer[int], 64]  # by site: its latest scalar access, which the next may extend
     origin_count: int

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toprope.chips import LINE_BYTES, Chip, Pipe
+from toprope.chips import L2_LINE_BYTES, Chip, Pipe
 from toprope.engine import sites
 from toprope.engine.codes import VARIANTS
 from toprope.engine.core.records import ALL_PIPES
@@ -37,7 +37,7 @@ _NAMES: dict[int, tuple[str, Kind]] = {
     StepKind.SET: ("set flag", "set"),
     StepKind.BARRIER: ("barrier", "wait"),
 }
-_AWAITED = {**{pipe: pipe.name for pipe in Pipe}, OTHER_CORE: "cores"}
+_AWAITED = {int(pipe): pipe.name for pipe in Pipe} | {OTHER_CORE: "cores"}
 
 
 def profile_launch(log: Log, kernel: str, kept: Counter[str]) -> Profile:
@@ -57,8 +57,8 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
     tables = {"steps": log.steps, "entries": entries, "meetings": meetings, "regions": regions}
     tables |= {"turns": turns, "cores": cores, "blocks": _table(Block, blocks), "events": _table(Event, len(entries))}
     tables |= {"prices": _table(Price, len(log.steps)), "tallies": _table(Tally, len(log.steps))}
-    tables["lines"] = _table(Line, int(regions["end"].max(initial=0)) // LINE_BYTES + 1)
-    tables["dirty"] = np.zeros(chip.l2_bytes // LINE_BYTES, np.uint8)
+    tables["lines"] = _table(Line, int(regions["end"].max(initial=0)) // L2_LINE_BYTES + 1)
+    tables["dirty"] = np.zeros(chip.l2_bytes // L2_LINE_BYTES, np.uint8)
     timer = Timer(step_count=len(log.steps), core_count=len(cores), costs=_costs(chip))
     for name, table in tables.items():
         ctypes.c_void_p.from_buffer(timer, getattr(Timer, name).offset).value = table.ctypes.data
@@ -102,7 +102,7 @@ def _table(item: type[Struct], count: int) -> NDArray[Any]:
 @functools.lru_cache(16)
 def _costs(chip: Chip) -> Costs:
     timing, ns = chip.timing, ONE * chip.clock_mhz / 1000
-    hbm_line = ns * LINE_BYTES / chip.hbm_bytes_per_ns
+    hbm_line = ns * L2_LINE_BYTES / chip.hbm_bytes_per_ns
     costs = {
         "warm_up": ns * timing.warm_up_ns,
         "dispatch": ns * timing.dispatch_ns,
@@ -113,12 +113,12 @@ def _costs(chip: Chip) -> Costs:
         "scalar_access": ONE * timing.scalar_access_cycles,
         "vector_start": ONE * timing.vector_start_cycles,
         "copy_start": ONE * timing.copy_start_cycles,
-        "load_line": ONE * LINE_BYTES / timing.load_bytes_per_cycle,
-        "store_line": ONE * LINE_BYTES / timing.store_bytes_per_cycle,
-        "l2_lines": chip.l2_bytes // LINE_BYTES,
+        "load_line": ONE * L2_LINE_BYTES / timing.load_bytes_per_cycle,
+        "store_line": ONE * L2_LINE_BYTES / timing.store_bytes_per_cycle,
+        "l2_lines": chip.l2_bytes // L2_LINE_BYTES,
         "l2_latency": ns * timing.l2_latency_ns,
         "l2_request": ns * timing.l2_latency_ns / timing.requests_in_flight,
-        "l2_line": ONE * LINE_BYTES / (timing.l2_bytes_per_cycle * chip.vector_cores),
+        "l2_line": ONE * L2_LINE_BYTES / (timing.l2_bytes_per_cycle * chip.vector_cores),
         "hbm_latency": ns * timing.hbm_latency_ns,
         "hbm_request": ns * timing.hbm_latency_ns / timing.requests_in_flight,
         "hbm_line": hbm_line,
@@ -129,16 +129,14 @@ def _costs(chip: Chip) -> Costs:
     return Costs(**{name: round(cost) for name, cost in costs.items()})
 
 
-def _pack(regions: Sequence[Span]) -> NDArray[Any]:
+def _pack(spans: Sequence[Span]) -> NDArray[Any]:
     """Each region's start and end with the gaps closed. Regions that overlap still do; the others start on a line."""
-    packed = _table(Region, len(regions))
-    shift = reach = 0
-    for number in sorted(range(len(regions)), key=lambda number: regions[number].address):
-        start, size = regions[number][:2]
+    regions, shift, reach = [(0, 0, 0)] * len(spans), 0, 0
+    for start, size, number in sorted((span.address, span.size, number) for number, span in enumerate(spans)):
         if start >= reach:
-            shift = -(-(reach + shift) // LINE_BYTES) * LINE_BYTES - start
-        packed[number], reach = (start + shift, start + shift + size, 0), max(reach, start + size)
-    return packed
+            shift = -(-(reach + shift) // L2_LINE_BYTES) * L2_LINE_BYTES - start
+        regions[number], reach = (start + shift, start + shift + size, 0), max(reach, start + size)
+    return np.array(regions, Region.layout())
 
 
 def _mark_meetings(log: Log) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -174,6 +172,7 @@ def _source(number: int) -> SourceLine:
     return SourceLine(site.file, site.line, site.source)
 
 
+@functools.cache
 def _identity(kind: int, pipe: int, site: int, code: int, other: int, meets: int) -> tuple[str, Kind, Pipe, SourceLine]:
     if meets:
         kind, other = StepKind.WAIT, OTHER_CORE

@@ -4,14 +4,14 @@ A copy is cut into requests of one line at most. Its pipe keeps a fixed number o
 over their latency. HBM's latency grows with its load, and all the copies that it is serving slow down together.
 """
 
-from toprope.chips import BLOCK_BYTES, LINE_BYTES
+from toprope.chips import BLOCK_BYTES, L2_LINE_BYTES
 from toprope.engine.core.records import UNCACHED
-from toprope.engine.core.state import PIPES, Step, StepKind
-from toprope.engine.timing.state import ONE, SCALAR_CACHE_LINES, SCALAR_LINE_BYTES, Core, Lane, Line, Tally, Timer
+from toprope.engine.core.state import LINE_BYTES, PIPES, Step, StepKind
+from toprope.engine.timing.state import ONE, SCALAR_CACHE_LINES, Core, Lane, Line, Tally, Timer
 from toprope.native.language import native
 
 _PIECE_BYTES = 128  # requests are rounded up to these
-_BLOCKS = LINE_BYTES // BLOCK_BYTES
+_BLOCKS = L2_LINE_BYTES // BLOCK_BYTES
 
 
 @native
@@ -63,11 +63,11 @@ def request_copy(t: Timer, lane: Lane, step: Step, tally: Tally) -> int:
     hits = hit_bytes = misses = miss_bytes = evictions = 0
     for burst in range(step.repeats):
         start, end = max(address + burst * stride, origin), min(address + burst * stride + step.count, limit)
-        lines = (end - 1) // LINE_BYTES + 1 - start // LINE_BYTES if end > start else 0
-        is_split, misses_before = lines > -(-step.count // LINE_BYTES), misses
-        for number in range(start // LINE_BYTES, start // LINE_BYTES + lines):
+        lines = (end - 1) // L2_LINE_BYTES + 1 - start // L2_LINE_BYTES if end > start else 0
+        is_split, misses_before = lines > -(-step.count // L2_LINE_BYTES), misses
+        for number in range(start // L2_LINE_BYTES, start // L2_LINE_BYTES + lines):
             line = t.lines[number]
-            first, last = max(start - number * LINE_BYTES, 0), min(end - number * LINE_BYTES, LINE_BYTES)
+            first, last = max(start - number * L2_LINE_BYTES, 0), min(end - number * L2_LINE_BYTES, L2_LINE_BYTES)
             size = (last + _PIECE_BYTES - 1 & -_PIECE_BYTES) - (first & -_PIECE_BYTES)
             tally.repeated_bytes += _count_repeats(line, first, last, stores)
             is_cached = _is_cached(t, line)
@@ -82,21 +82,21 @@ def request_copy(t: Timer, lane: Lane, step: Step, tally: Tally) -> int:
             if is_cached or stores:
                 hits, hit_bytes = hits + 1, hit_bytes + size
             else:
-                misses, miss_bytes = misses + 1, miss_bytes + LINE_BYTES
+                misses, miss_bytes = misses + 1, miss_bytes + L2_LINE_BYTES
                 tally.hbm_bytes += last - first
         tally.split_bursts += is_split
         if is_split and 0 < misses - misses_before < lines:  # a line that two bursts share is fetched for each
-            misses, miss_bytes = misses + 1, miss_bytes + LINE_BYTES
+            misses, miss_bytes = misses + 1, miss_bytes + L2_LINE_BYTES
     tally.bursts += step.repeats
     tally.evictions += evictions
-    hbm_work = miss_bytes * (costs.hbm_written_line if stores else costs.hbm_line) // LINE_BYTES
-    lane.l2_work = hit_bytes * costs.l2_line // LINE_BYTES
-    if origin <= address < limit and _is_contended(t, t.lines[address // LINE_BYTES], lane.head):
+    hbm_work = miss_bytes * (costs.hbm_written_line if stores else costs.hbm_line) // L2_LINE_BYTES
+    lane.l2_work = hit_bytes * costs.l2_line // L2_LINE_BYTES
+    if origin <= address < limit and _is_contended(t, t.lines[address // L2_LINE_BYTES], lane.head):
         tally.contended += 1
         hbm_work, lane.l2_work = hbm_work * costs.same_line // ONE, lane.l2_work * costs.same_line // ONE
     hbm_work += evictions * costs.hbm_written_line
     hbm_time = max(misses, evictions) * costs.hbm_request
-    port_time = hit_bytes * (costs.store_line if stores else costs.load_line) // LINE_BYTES
+    port_time = hit_bytes * (costs.store_line if stores else costs.load_line) // L2_LINE_BYTES
     lane.l2_time = max(hits * costs.l2_request, port_time)
     lane.latency = costs.hbm_latency if misses else costs.l2_latency
     lane.hbm_load = hbm_work * costs.hbm_latency // hbm_time if hbm_time else 0
@@ -115,15 +115,15 @@ def change_hbm_load(t: Timer, change: int) -> None:
 
 
 @native
-def scalar_delay(t: Timer, core: Core, step: Step, offset: int) -> int:
+def scalar_delay(t: Timer, core: Core, step: Step, cache_line: int) -> int:
     """How long a scalar access to global memory waits for its core's data cache."""
     region = t.regions[step.region & UNCACHED - 1]
-    address = region.start + offset
-    number = address // SCALAR_LINE_BYTES
+    address = region.start + cache_line * LINE_BYTES
+    number = address // LINE_BYTES
     if core.cached[number % SCALAR_CACHE_LINES] == number + 1 or not region.start <= address < region.end:
         return 0
     core.cached[number % SCALAR_CACHE_LINES] = number + 1
-    line = t.lines[address // LINE_BYTES]
+    line = t.lines[address // L2_LINE_BYTES]
     if _is_cached(t, line):
         return t.costs.l2_latency
     _fill(t, line)

@@ -5,7 +5,7 @@ A core runs ahead as far as it can alone. Only copies touch what cores share, so
 
 from toprope.chips import Pipe
 from toprope.engine.core.records import ALL_PIPES
-from toprope.engine.core.state import OTHER_CORE, PIPES, Step, StepKind
+from toprope.engine.core.state import FOLD_BITS, OTHER_CORE, PIPES, Step, StepKind
 from toprope.engine.timing.memory import change_hbm_load, request_copy, scalar_delay
 from toprope.engine.timing.pricing import price_steps
 from toprope.engine.timing.state import MAX_LANES, ONE, Core, Heap, Lane, Timer
@@ -148,11 +148,14 @@ def _issue(t: Timer, core: Core, number: int, entry: int) -> bool:
     event.lane = number * PIPES + (Pipe.S if step.pipe == ALL_PIPES else step.pipe)
     event.tally = t.prices[t.entries[entry].step].tally
     if step.pipe == Pipe.S and step.kind < StepKind.SET:
-        start = scalar.free
-        scalar.free += t.costs.scalar_access
+        start, accesses = scalar.free, t.entries[entry].value & (1 << FOLD_BITS) - 1
+        scalar.free += accesses * t.costs.scalar_access
         if step.region >= 0:
-            scalar.free += scalar_delay(t, core, step, t.entries[entry].value)
+            scalar.free += scalar_delay(t, core, step, t.entries[entry].value >> FOLD_BITS)
         _complete(t, core, scalar, entry, start, scalar.free)
+        event.detail = accesses * step.count
+        t.tallies[event.tally].count += accesses - 1
+        t.tallies[event.tally].size += event.detail
         return True
     if step.pipe == ALL_PIPES:
         issued = _pass_barrier(t, core, entry)

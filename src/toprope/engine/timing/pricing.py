@@ -79,8 +79,6 @@ def price_steps(t: Timer) -> None:
         if step.kind == StepKind.LOAD or step.kind == StepKind.STORE:
             price.size = step.count * step.repeats
             price.time = ONE * price.size // REPEAT_BYTES
-        elif step.kind == StepKind.SCALAR_READ or step.kind == StepKind.SCALAR_WRITE:
-            price.size = step.count
         elif step.pipe == Pipe.V and step.kind <= StepKind.MOVE:
             price.size, slowdown = step.repeats, ONE
             if step.kind == StepKind.MOVE:

@@ -8,7 +8,7 @@ from toprope.native.language import Byte, Pointer, Struct
 ONE = 1024  # ticks in a cycle, and the unit of ratios
 MAX_LANES = 256  # a lane is one pipe of one core, numbered core * PIPES + pipe
 BANK_GROUPS = 16
-SCALAR_LINE_BYTES, SCALAR_CACHE_LINES = 64, 512
+SCALAR_CACHE_LINES = 512
 
 
 class Costs(Struct):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from toprope.chips import KIB, LINE_BYTES, Pipe
+from toprope.chips import KIB, L2_LINE_BYTES, Pipe
 from toprope.engine.timing.profile import Activity, Profile, SourceLine
 from toprope.report.plan_drawing import readable_bytes
 from toprope.report.profile.tasks import PIPE_TITLES, readable_time
@@ -74,7 +74,7 @@ def _streaming_us(profile: Profile, copies: Activity) -> float:
     """The time of these bytes in large copies, on a core that has the memories to itself."""
     timing = profile.chip.timing
     latency_bytes = copies.hbm_bytes * timing.hbm_latency_ns + (copies.size - copies.hbm_bytes) * timing.l2_latency_ns
-    return latency_bytes / (timing.requests_in_flight * LINE_BYTES) / 1000
+    return latency_bytes / (timing.requests_in_flight * L2_LINE_BYTES) / 1000
 
 
 def _blame(profile: Profile, lines: Sequence[Activity], loss: Callable[[Activity], float]) -> tuple[float, Activity]:
@@ -125,12 +125,14 @@ def _cores(profile: Profile) -> Iterator[Advice]:
 
 def _copy_sizes(profile: Profile) -> Iterator[Advice]:
     copies = _work(profile, *_COPY_PIPES)
-    small = [one for one in copies if one.size < _FULL_RATE_BYTES * one.times or one.size < LINE_BYTES * one.bursts]
+    small = [one for one in copies if one.size < _FULL_RATE_BYTES * one.times or one.size < L2_LINE_BYTES * one.bursts]
     if small := [one for one in small if one.bursts > len(profile.block_spans_us)]:
         stake, worst = _blame(profile, small, lambda one: one.time_us - _streaming_us(profile, one))
         text = f"these copies move {readable_bytes(worst.size // worst.times)} each; the full rate needs about 16 KiB"
-        if worst.bursts > worst.times and worst.size < LINE_BYTES * worst.bursts:
-            text = f"these copies have bursts of {worst.size // worst.bursts} bytes; a request can carry {LINE_BYTES}"
+        if worst.bursts > worst.times and worst.size < L2_LINE_BYTES * worst.bursts:
+            text = (
+                f"these copies have bursts of {worst.size // worst.bursts} bytes; a request can carry {L2_LINE_BYTES}"
+            )
         others = max(time for pipe, time in _work_times(profile).items() if pipe not in _COPY_PIPES)
         yield Advice(
             "larger copies", text, min(stake, _headroom_us(profile), _working_us(profile) - others), worst.source
@@ -139,12 +141,12 @@ def _copy_sizes(profile: Profile) -> Iterator[Advice]:
 
 def _alignment(profile: Profile) -> Iterator[Advice]:
     def loss(one: Activity) -> float:
-        return one.time_us * one.split_bursts / (max(one.size / LINE_BYTES, one.bursts) + one.split_bursts)
+        return one.time_us * one.split_bursts / (max(one.size / L2_LINE_BYTES, one.bursts) + one.split_bursts)
 
     if copies := _work(profile, *_COPY_PIPES):
         stake, worst = _blame(profile, copies, loss)
         text = f"{worst.split_bursts / worst.bursts:.0%} of these bursts touch an extra line of global memory; "
-        yield Advice("alignment", text + f"start them at multiples of {LINE_BYTES} bytes", stake, worst.source)
+        yield Advice("alignment", text + f"start them at multiples of {L2_LINE_BYTES} bytes", stake, worst.source)
 
 
 def _repeats(profile: Profile) -> Iterator[Advice]:
@@ -161,7 +163,7 @@ def _repeats(profile: Profile) -> Iterator[Advice]:
 def _cache(profile: Profile) -> Iterator[Advice]:
     chip = profile.chip
     if streams := [one for one in _work(profile, Pipe.MTE2) if one.evictions and not one.repeated_bytes]:
-        written_back = sum(one.evictions for one in streams) * LINE_BYTES
+        written_back = sum(one.evictions for one in streams) * L2_LINE_BYTES
         text = f"inputs that are read once push {readable_bytes(written_back)} of results out of L2; "
         text += "give them the hint CACHE_MODE_DISABLE"
         stored = sum(one.size for one in _work(profile, Pipe.MTE3))
