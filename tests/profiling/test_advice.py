@@ -63,6 +63,10 @@ def test_the_bottleneck_is_named():
     assert bottleneck(streamed(cores=48, tile=8192, tiles=32)).startswith("HBM bandwidth")
 
 
+def test_one_small_tile_is_not_worth_more_cores():
+    assert advise(streamed(tile=64, tiles=1)) == []
+
+
 def test_an_empty_kernel_has_a_duration_and_no_advice():
     profile = filled([])
     assert profile.duration_us > 1 and advise(profile) == [] and np.size(profile.timeline) == 0

@@ -54,9 +54,10 @@ def test_banks_give_the_manuals_cycles_for_a_repeat(addresses, strides, cycles):
     assert adds.conflict_us * MHZ / 100 == pytest.approx(64 * (cycles - 1))
 
 
-def test_slow_instructions_take_the_manuals_rate():
-    exps = activity(profile_of(stream), "exp")  # 32 elements a cycle
-    assert exps.time_us * MHZ / 16 == pytest.approx(TIMING.vector_start_cycles + 4096 / 32, rel=1e-3)
+@pytest.mark.parametrize("tile", [4096, 4104])
+def test_slow_instructions_take_the_manuals_rate_and_leave_the_banks_time(tile):
+    exps = activity(profile_of(stream, 1, tile), "exp")  # 32 elements a cycle
+    assert exps.time_us * MHZ / 16 == pytest.approx(TIMING.vector_start_cycles + 2 * -(-tile // 64), rel=1e-3)
 
 
 def test_a_second_buffer_hides_the_copies_behind_the_arithmetic():

@@ -100,6 +100,14 @@ def test_only_an_earlier_profile_is_overwritten(tmp_path):
     assert measured.read_text() == "from a device"
 
 
+def test_a_run_that_fails_before_any_launch_keeps_the_last_profile(tmp_path):
+    with toprope.profile(tmp_path):
+        stream()
+    with pytest.raises(ZeroDivisionError), toprope.profile(tmp_path):
+        stream(tiles=1 // 0)
+    assert len(table(tmp_path / "op_summary.csv")) == 1
+
+
 def test_the_command_profiles_a_program_that_changes_folder(tmp_path):
     script = f"import os, sys; sys.path.append({str(TESTS)!r}); os.chdir('/'); from profiled_kernels import stream\n"
     (tmp_path / "main.py").write_text(script + "stream(buffers=1, passes=6); stream(buffers=2, passes=6)")

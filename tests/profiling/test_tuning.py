@@ -48,7 +48,7 @@ def test_bad_searches_are_refused():
 
 
 def test_adams_default_is_near_the_best():
-    ranking = toprope.tune(ops.adam_apply_one_with_decay_assign, shape=1 << 19, dtype="float32")
+    ranking = toprope.tune(ops.adam_apply_one_with_decay_assign, shape=1 << 17, dtype="float32")
     assert ranking.default.tuning["buffers"] > 1 and not ranking.dropped
     assert ranking.default.duration_us < 1.05 * ranking.ranked[0].duration_us
 

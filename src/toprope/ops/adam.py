@@ -158,6 +158,7 @@ adam_apply_one_with_decay_assign = register(
         infer_shape=lambda context: [context.common_shape()] * len(OUTPUTS),
         tiling=tiling,
         kernel=adam_kernel,
+        # From `toprope tune`: three buffers gain under 5%, and their smaller tiles make half as many calls again.
         tunables={"buffers": (2, 1, 3), "tile_bytes": (None, 4096, 2048, 1024), "cores": (None, 32, 16, 8)},
         reference=reference,
         doc="""One step of Adam with weight decay and no bias correction. All tensors share one shape and one dtype.

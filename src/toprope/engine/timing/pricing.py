@@ -40,8 +40,8 @@ def _touch(t: Timer, operand: Operand, blocks: int, repeat: int, writes: int) ->
 
 
 @native
-def _bank_cycles(t: Timer, step: Step, repeats: int) -> int:
-    """The cycles that the banks need for a repeat, as a ratio. Addresses come round within 16 repeats.
+def _repeat_time(t: Timer, step: Step, repeats: int, ideal: int) -> int:
+    """The mean time of a repeat that takes `ideal` without conflicts. Addresses come round within 16 repeats.
 
     A group serves one read and one write in a cycle, but not in the same bank. The writes may slip by one repeat.
     """
@@ -60,9 +60,9 @@ def _bank_cycles(t: Timer, step: Step, repeats: int) -> int:
         cycles = 1
         for group in range(2 * BANK_GROUPS):
             cycles = max(cycles, t.group_use[group])
-        in_step += max(cycles, 2 if read & written else 1)
-        slipped += max(cycles, 2 if read & written_before else 1)
-    return ONE * min(in_step, slipped) // samples
+        in_step += max(cycles * ideal, 2 * ONE if read & written else 0)
+        slipped += max(cycles * ideal, 2 * ONE if read & written_before else 0)
+    return min(in_step, slipped) // samples
 
 
 @native
@@ -80,12 +80,12 @@ def price_steps(t: Timer) -> None:
             price.size = step.count * step.repeats
             price.time = ONE * price.size // REPEAT_BYTES
         elif step.pipe == Pipe.V and step.kind <= StepKind.MOVE:
-            price.size, slowdown = step.repeats, ONE
+            price.size = step.repeats
+            repeat = ideal = t.tallies[price.tally].repeat
             if step.kind == StepKind.MOVE:
                 price.size *= -(-step.count // REPEAT_BYTES)
             elif step.kind != StepKind.ROUTINE:
                 price.size = -(-step.count // at(Code, step.code).lanes) if step.count else step.repeats
-                slowdown = _bank_cycles(t, step, max(price.size, 1))
-            ideal = price.size * t.tallies[price.tally].repeat
-            price.conflict_time = ideal * (slowdown - ONE) // ONE
-            price.time = t.costs.vector_start + ideal + price.conflict_time
+                repeat = _repeat_time(t, step, max(price.size, 1), ideal)
+            price.time = t.costs.vector_start + price.size * repeat
+            price.conflict_time = price.size * (repeat - ideal)

@@ -1,5 +1,6 @@
 """The reports of a profiled session. Every time in them is an estimate, and they say so."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -45,6 +46,8 @@ def publish(session: sessions.Session, folder: Path | None) -> None:
     from toprope.report.profile.tasks import schedule
 
     tasks = schedule(session.launches)
+    if not tasks and sys.exception():  # a failed build, say, leaves the last profile as it is
+        return
     click.echo(terminal.summary(tasks), err=True)
     if folder is None:
         return

@@ -103,8 +103,9 @@ def _overlap(profile: Profile) -> Iterator[Advice]:
 
 
 def _cores(profile: Profile) -> Iterator[Advice]:
-    used, available, working = profile.cores, profile.chip.vector_cores, _working_us(profile)
-    dispatch = profile.chip.timing.dispatch_ns / 1000
+    used, available, timing = profile.cores, profile.chip.vector_cores, profile.chip.timing
+    dispatch, one_tile = timing.dispatch_ns / 1000, (timing.hbm_latency_ns + timing.l2_latency_ns) / 1000
+    working = max(_working_us(profile) - one_tile, 0)  # every core waits for its first load and its last store
     best = min(available, max(1, round((working * used / dispatch) ** 0.5)))  # minimises work / n + n * dispatch
     gain = working * (1 - used / best)
     if best > used:
@@ -175,15 +176,17 @@ def _cache(profile: Profile) -> Iterator[Advice]:
 def _vectors(profile: Profile) -> Iterator[Advice]:
     if vectors := _work(profile, Pipe.V):
         stake, worst = _blame(profile, vectors, lambda one: one.conflict_us)
-        text = f"{worst.name} loses {worst.conflict_us / worst.time_us:.0%} of its time to UB's banks; put its sources "
-        text += "an odd multiple of 256 bytes apart, and keep block strides odd"
+        text = f"{worst.name} loses {worst.conflict_us / worst.time_us:.0%} of its time to UB's banks; align operands "
+        text += "to 256 bytes, put two sources an odd multiple of that apart, and keep block strides odd"
+        limits = _busiest(profile)[0] == Pipe.V
+        text += "" if limits else " (V is not the busiest pipe, so expect less)"
         yield Advice("bank conflict", text, stake, worst.source)
         start_us = profile.chip.timing.vector_start_cycles / profile.chip.clock_mhz
         if short := [one for one in vectors if 2 * start_us * one.times > one.time_us]:
             stake, worst = _blame(profile, short, lambda one: start_us * (one.times - len(profile.block_spans_us)))
             text = f"{worst.name} spends most of its time starting; give each call more than its "
             text += f"{readable_bytes(256 * worst.size // worst.times)}"
-            if _busiest(profile)[0] == Pipe.V:
+            if limits:
                 yield Advice("longer vectors", text, stake, worst.source)
 
 

@@ -42,7 +42,7 @@ def _names(cores: int) -> Iterator[dict[str, Any]]:
 
     yield from label("process", 1, 1, "launches (all times are toprope's estimates)", 0)
     for core in range(cores):
-        yield from label("process", *_ids(core * _PIPES), f"core {core}", core + 1)
+        yield from label("process", *_ids(core * _PIPES), f"core{core}", core + 1)
         for place, (pipe, title) in enumerate(PIPE_TITLES.items()):
             yield from label("thread", *_ids(core * _PIPES + pipe), title, place)
 
@@ -68,10 +68,10 @@ def _slices(task: Task, slices: NDArray[Any], first_id: int) -> Iterator[str]:
     places = ['"pid":{},"tid":{}'.format(*_ids(lane)) for lane in range(task.profile.cores * _PIPES)]
     waits = np.array([activity.kind == "wait" for activity in task.profile.activities])[slices["activity"]]
     details = np.where(waits, slices["detail"] // _PIPES, slices["detail"])
-    columns = (slices["activity"], details, slices["lane"], starts.astype(np.int64), (ends - starts).astype(np.int64))
+    columns = (slices["activity"], details, slices["lane"], starts / 1000, (ends - starts) / 1000)
     for first in range(0, len(slices), 20_000):
         yield "".join(
-            f'{openings[activity]}{detail}}},{places[lane]},"ts":{start}e-3,"dur":{length}e-3}},\n'
+            f'{openings[activity]}{detail}}},{places[lane]},"ts":{start:.3f},"dur":{length:.3f}}},\n'
             for activity, detail, lane, start, length in zip(
                 *(column[first : first + 20_000].tolist() for column in columns), strict=True
             )
@@ -85,8 +85,8 @@ def _slices(task: Task, slices: NDArray[Any], first_id: int) -> Iterator[str]:
     )
     found = (sources >= 0) & (slices["lane"][sources] == slices["detail"][targets])
     for phase, picked in ('"s"', sources[found]), ('"f","bp":"e"', targets[found]):
-        points = zip(slices["lane"][picked].tolist(), (ends[picked] - 1).astype(np.int64).tolist(), strict=True)
+        points = zip(slices["lane"][picked].tolist(), ((ends[picked] - 1) / 1000).tolist(), strict=True)
         yield "".join(
-            f'{{"ph":{phase},"name":"flag","cat":"wait","id":{number},{places[lane]},"ts":{time}e-3}},\n'
+            f'{{"ph":{phase},"name":"flag","cat":"wait","id":{number},{places[lane]},"ts":{time:.3f}}},\n'
             for number, (lane, time) in enumerate(points, first_id + 1)
         )
