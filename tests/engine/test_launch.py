@@ -113,3 +113,42 @@ def test_printing_follows_c(capsys):
     assert first == "core 0 has 1.00% here"
     assert head.startswith("DumpTensor: desc=7") and head.endswith("float16, position=GM, dump_size=3")
     assert rows == ["[[0.000000,1.000000],", "[2.000000,-]]"]
+
+
+def queue():
+    made = asc.TQue()
+    asc.TPipe().init_buffer(made, 1, 32)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda x: queue().alloc_tensor(8), "given once, to init_buffer"),
+        (lambda x: queue().deque(), "takes an element type"),
+        (lambda x: asc.data_copy(queue().alloc_tensor(x.dtype), x, 8), "set_global_buffer"),
+        (lambda x: tensor_at(x).__setitem__(0, 1), "set_value"),
+        (lambda x: list(tensor_at(x)), "get_value"),
+        (lambda x: tensor_at(x)[::2], "slice"),
+    ],
+)
+def test_a_beginners_mistake_is_explained(mistake, message):
+    with pytest.raises(TypeError, match=message):
+        asc.jit(mistake)[1](np.ones(8, np.float32))
+
+
+def test_a_kernel_called_without_cores_says_how_to_launch_it():
+    with pytest.raises(AttributeError, match=r"scale\[cores\]"):
+        scale(*np.ones((2, 8), np.float32), 1.0, 0)
+
+
+def test_an_instruction_that_reads_and_writes_its_tensor_races_once():
+    @asc.jit
+    def kernel(x):
+        local = asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 8)
+        asc.data_copy(local, tensor_at(x), 8)
+        asc.abs(local, local, 8)
+
+    with pytest.raises(toprope.KernelError) as raised:
+        kernel[5](np.ones(8, np.float32))
+    assert [(finding.code, finding.count) for finding in raised.value.findings] == [("race", 5)]

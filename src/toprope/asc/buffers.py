@@ -18,6 +18,15 @@ _OWN_POSITIONS = int(TPosition.MAX)
 _new = object.__new__
 
 
+def _in_place(call: str, tensor: object) -> LocalTensor:
+    if not isinstance(tensor, LocalTensor):
+        raise TypeError(
+            f"{call} takes an element type, such as asc.float32, or a LocalTensor to fill in, not {tensor!r}; "
+            "a buffer's size is given once, to init_buffer"
+        )
+    return tensor
+
+
 class TQueBind:
     """A queue from position `src` to position `dst`. `depth` is how many tensors may wait in it."""
 
@@ -34,7 +43,7 @@ class TQueBind:
             tensor = _new(LocalTensor)
             tensor.dtype = dtype
         else:
-            tensor = tensor or dtype
+            tensor = _in_place("alloc_tensor", tensor or dtype)
         tensor.position = self.position
         tensor.words = issue(_ALLOC, self.handle, tensor.dtype.code)
         return tensor
@@ -52,7 +61,7 @@ class TQueBind:
             tensor = _new(LocalTensor)
             tensor.dtype = dtype
         else:
-            tensor = tensor or dtype
+            tensor = _in_place("deque", tensor or dtype)
             lease = tensor.words[2]
         tensor.position = self.position
         tensor.words = issue(_DEQUE, self.handle, tensor.dtype.code, lease)

@@ -14,6 +14,7 @@ from toprope.asc.prepared import Prepared
 from toprope.asc.runtime.config import KernelType
 from toprope.engine.cross_core import Contract
 from toprope.engine.hostdata import span_of
+from toprope.engine.machine import machine
 from toprope.engine.memory import Span
 from toprope.errors import UnsupportedError
 
@@ -70,7 +71,12 @@ class Kernel:
         for place in self._numbers:
             if place < len(args) and type(args[place]) in (int, float):
                 args = (*args[:place], scalars.run_time(args[place]), *args[place + 1 :])
-        return self.function(*args, **kwargs)
+        try:
+            return self.function(*args, **kwargs)
+        except Exception as error:
+            if not machine.core:
+                error.add_note(f"{self.name} was called outside a kernel; launch it as {self.name}[cores](...)")
+            raise
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

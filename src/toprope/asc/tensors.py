@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from operator import index
 from types import FrameType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from toprope.asc.enums import CacheMode, CacheRwMode, Hardware
 from toprope.asc.params import ShapeInfo
@@ -47,6 +47,10 @@ class GlobalAddress:
     def __sub__(self, offset: int) -> "GlobalAddress":
         return self + -index(offset)
 
+    @property
+    def words(self) -> NoReturn:
+        raise TypeError("this call needs a tensor, not an address: give the address to GlobalTensor.set_global_buffer")
+
 
 class BaseTensor:
     words: Words = (0, 0, 0, 0)
@@ -61,9 +65,15 @@ class BaseTensor:
         view.dtype = dtype = self.dtype
         view.position = self.position
         address, end, lease, code = self.words
-        first = (start.start or 0) if type(start) is slice else start
+        first = (start.start or 0) if type(start) is slice and start.step is None else start
         view.words = (address + (index(first) * dtype.bits >> 3), end, lease, code)  # type: ignore[arg-type]
         return view
+
+    def __setitem__(self, index: object, value: object) -> NoReturn:
+        raise TypeError("write an element with set_value(index, value)")
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a tensor is not iterable: read an element with get_value(index)")
 
     def __call__(self, offset: int) -> Any:
         return self.get_value(offset)

@@ -48,10 +48,15 @@ class Format(IntEnum):
 _BLOCKED_FORMATS = frozenset(layout for layout in Format if "C0" in layout.name or "FRACTAL" in layout.name)
 
 
+MAX_RANK = 32
+
+
 def as_shape(shape: ShapeLike) -> Shape:
     lengths = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
     if lengths and min(lengths) < 0:
         raise invalid(f"shape {lengths} has a negative length")
+    if len(lengths) > MAX_RANK:
+        raise invalid(f"a tensor can have at most {MAX_RANK} dimensions, not {len(lengths):,}")
     return lengths
 
 

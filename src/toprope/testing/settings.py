@@ -14,13 +14,12 @@ import numpy as np
 
 from toprope.errors import AclError, UsageError
 from toprope.runtime.definitions import REQUIRED, Attr, Input, OpDef, Parameter
-from toprope.runtime.tensors import Format, Shape
+from toprope.runtime.tensors import MAX_RANK, Format, Shape
 from toprope.toolchain import read_source
 
 Table = Mapping[str, Any]
 Pattern = tuple[int | str, ...]  # a shape whose lengths may be "n" or "4*n", where n is swept
 
-MAX_RANK = 32
 _LIST_LENGTH = 3
 _GENERAL_KEYS = ("name", "shape", "dtype", "range", "rtol", "atol")
 _TENSOR_KEYS = ("shape", "range", "values", "format")

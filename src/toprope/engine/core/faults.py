@@ -76,10 +76,11 @@ def fault(m: Machine, kind: int, other_site: int, a: int, b: int, c: int, d: int
     for index in range(m.fault_count):
         known = m.faults[index]
         if known.kind == kind and known.site == m.site and known.other_site == other_site:
-            known.count += 1
+            known.count += kind != FaultKind.RACE or known.stamp != m.stamp  # one instruction races once
+            known.stamp = m.stamp
             return
     new = m.faults[m.fault_count]
-    new.kind, new.site, new.other_site, new.count = kind, m.site, other_site, 1
+    new.kind, new.site, new.other_site, new.count, new.stamp = kind, m.site, other_site, 1, m.stamp
     new.details[0], new.details[1], new.details[2], new.details[3], new.details[4] = a, b, c, d, e
     m.fault_count += 1
     call(m.service, Request.FAULT, m.fault_count - 1, 0)

@@ -379,6 +379,7 @@ class Fault(Struct):
     site: int
     other_site: int
     count: int
+    stamp: int
     details: Annotated[Pointer[int], 5]
 
 
