@@ -157,3 +157,13 @@ def choose_defined(dst, src, bits):
 )
 def test_findings(body, codes):
     assert findings(body, np.zeros(64, np.float32), np.ones(21, np.float32), np.zeros(0, np.uint8)) == codes
+
+
+def test_a_float_tensor_can_hold_the_bits():
+    def body(dst, bits, a):
+        asc.compare_scalar(bits, a, 40, asc.CMPMODE.LT, count=64)
+        asc.select(dst, bits, a, -1, SelMode.VSEL_TENSOR_SCALAR_MODE, 64)
+
+    a = np.arange(64, dtype=np.float32)
+    after, *_ = run(body, np.zeros_like(a), np.zeros_like(a), a)
+    assert after.tolist() == np.where(a < 40, a, -1).tolist()

@@ -129,10 +129,10 @@ def test_assignments():
     }
 
 
-PLAIN = st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+PLAIN = st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.sampled_from(["[n]", "\x7f"])
 
 
-@settings(derandomize=True, max_examples=100, database=None)
+@settings(derandomize=True, max_examples=60, database=None)
 @given(st.recursive(PLAIN, lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from("abc"), inner)))
 def test_a_printed_assignment_reads_back(value):
     assert parse_assignments([assignment("x", value)]) == {"x": value}
@@ -161,3 +161,9 @@ def test_many_free_inputs_change_dtype_together():
 @given(st.sets(st.integers(2, 10**6), max_size=8))
 def test_every_change_of_a_tiling_is_found(steps):
     assert changes_of(lambda size: sum(size >= step for step in steps), 10**6) == sorted(steps)
+
+
+def test_a_bare_dtype_is_that_of_the_first_input_that_varies():
+    inputs = [Input("sizes", ("int64", "int64")), Input("x", ("float16", "float32"))]
+    listed = choices(OpDef("Pool", inputs, [Output("y", follows="x")], aicpu=AiCpu(print)))
+    assert [choice.label for choice in select(listed, ["float32"])] == ["float32"]

@@ -35,6 +35,10 @@ def test_the_cxx_template_passes_and_runs(toprope):
     assert (example.returncode, example.stdout.splitlines()[-1]) == (0, "z[999] = 1498.5")
     assert "no findings" in example.stderr
 
+    inference = Path("ops/MyOp2/op_host/my_op2_infershape.cpp")
+    inference.write_text(inference.read_text().replace("*context->GetOutputShape(0) = ", ""))
+    assert toprope("test ops/MyOp2 --dtype float32 --shape 3,5").exit_code == 0
+
     header = Path("ops/MyOp2/op_kernel/my_op2.h")
     clean = header.read_text()
     header.write_text(clean.replace("        tile = data.tile;", f"        tile = data.tile;{FAULTS}"))

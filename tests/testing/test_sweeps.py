@@ -165,14 +165,14 @@ def test_junit_and_json(variant, toprope):
         before(TILING_START, "if x.size == 2: raise ValueError('<not> & \\x1b two')"),
         before(KERNEL_START, "print('\\0]]>')"),
     )
-    toprope("test op.py --dtype half --shape 1 --shape 2 --shape 16 --junit out.xml --json out.json")
+    toprope("test op.py --dtype half --shape 1 --shape 2 --shape 16 -j 1 --junit out.xml --json out.json")
     suite = ElementTree.parse("out.xml").find("testsuite")
     assert [suite.get(key) for key in ("name", "tests", "failures", "errors", "skipped")] == ["Op", "3", "1", "0", "1"]
     failed, refused, passed = suite
     assert (failed.get("name"), failed.find("failure").get("type")) == ("float16 [1]", "out-of-bounds")
     assert "repeat: toprope test op.py --dtype float16 --shape 1" in failed.find("failure").text
     assert "<not> & \\x1b two" in refused.find("skipped").get("message")
-    assert passed.find("system-out").text == "\\x00]]>\n"
+    assert failed.find("system-out").text == passed.find("system-out").text == "\\x00]]>\n"
     report = json.loads(Path("out.json").read_text())
     assert [case["outcome"] for case in report["cases"]] == ["failed", "refused", "passed"]
     assert report["findings"][0]["code"] == "out-of-bounds"

@@ -54,10 +54,10 @@ class Instruction:
         INSTRUCTIONS.append(self)
 
     def variant(self, dtypes: Signature, mode: int) -> Variant | None:
-        """The variant for tensors of these types, if the chip has one. Any integer tensor can hold bits."""
+        """The variant for tensors of these types, if the chip has one. Any tensor can hold bits."""
         for signature, modes in self.signatures.items():
             pairs = zip(signature, dtypes, strict=False)
-            matches = all(given is wanted or (wanted is bit and given.is_int()) for wanted, given in pairs)
+            matches = all(wanted in (given, bit) for wanted, given in pairs)
             if matches and len(signature) == len(dtypes) and mode in modes:
                 return Variant(self, signature, mode)
         return None

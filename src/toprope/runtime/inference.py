@@ -171,7 +171,8 @@ def _blank_output(output: Output, shapes: list[Any] | None, dtype: Any, matcher:
     dtype = next(iter(matcher.dtypes(output)), None) if dtype is None else dtype
     if shapes is None or dtype is None:
         message = f"{matcher.definition.name} cannot infer the {'dtype' if shapes else 'shape'} of {output.name}"
-        raise refusal(Status.INFERSHAPE_ERROR, f"{message}; pass the output, or define how to infer it")
+        advice = "pass the output, or define how to infer it"
+        raise refusal(Status.INFERSHAPE_ERROR, f"{message}; {advice}") from NotImplementedError(output.name)
     tensors = tuple(blank(shape, dtype, next(iter(matcher.formats(output)), Format.ND)) for shape in shapes)
     for tensor in tensors:
         matcher.take(output, tensor)

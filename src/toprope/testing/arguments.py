@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprope.dtypes import DType, float32, float64
-from toprope.errors import UnsupportedError, UsageError
+from toprope.errors import AclError, UnsupportedError, UsageError
 from toprope.runtime.definitions import OpDef, Parameter, members
 from toprope.runtime.operators import Operator
 from toprope.runtime.tensors import Format, Shape, Tensor, empty, to_device
@@ -59,12 +59,8 @@ def in_order(operator: Operator, case: Case, inputs: Arguments) -> list[Any]:
 def new_outputs(operator: Operator, case: Case, arguments: list[Any], make: Callable[..., Tensor] = empty) -> Any:
     """What to pass as `out`. Shapes come from the case, or else from inference, or else from the first input."""
     definition, specs = operator.definition, case.setting.outputs
-    inferred: dict[str, Any] = {}
-    can_infer = definition.infer_shape or definition.compose or all(one.leader("shape") for one in definition.outputs)
-    if can_infer and any(spec.shape is None for listed in specs.values() for spec in listed):
-        results = operator.infer(*arguments)
-        results = [results] if len(definition.outputs) == 1 else results
-        inferred = {one.name: result for one, result in zip(definition.outputs, results, strict=True)}
+    is_open = any(spec.shape is None for listed in specs.values() for spec in listed)
+    inferred = _inferred(operator, arguments) if is_open else {}
     tensors = (members(tuple(one) if isinstance(one, list) else one) for one in arguments)
     leading = next((group for group in tensors if group and isinstance(group[0], Tensor)), [Tensor.at(0, (), float32)])
 
@@ -82,6 +78,18 @@ def new_outputs(operator: Operator, case: Case, arguments: list[Any], make: Call
 
     outputs = [output(one) for one in operator.signature.pure_outputs]
     return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+
+def _inferred(operator: Operator, arguments: list[Any]) -> dict[str, Any]:
+    """Empty if the operator leaves its outputs' shapes to the caller."""
+    names = [one.name for one in operator.definition.outputs]
+    try:
+        results = operator.infer(*arguments)
+    except AclError as error:
+        if isinstance(error.__cause__, NotImplementedError):
+            return {}
+        raise
+    return dict(zip(names, [results] if len(names) == 1 else results, strict=True))
 
 
 def _for_each_input(definition: OpDef, case: Case, make: Callable[[Parameter, int, TensorSpec], Any]) -> Arguments:

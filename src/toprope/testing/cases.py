@@ -94,6 +94,7 @@ def choices(definition: OpDef) -> list[Choice]:
         return len({tuple(dtypes[name] for name in names) for dtypes in combinations})
 
     names = list(dict.fromkeys(one.name for one in definition.parameters if one.name in combinations[0]))
+    names.sort(key=lambda name: distinct([name]) == 1)  # a bare dtype means the first that varies
     telling = names[:1]
     for name in names[1:]:
         if distinct([*telling, name]) > distinct(telling):
@@ -122,7 +123,7 @@ def _without_excess_mixing(definition: OpDef) -> OpDef:
 
 
 def select(among: Sequence[Choice], wanted: Iterable[str]) -> list[Choice]:
-    """Each of `wanted` is the first input's dtype, or `NAME=DTYPE` pairs with commas between. None means all."""
+    """Each of `wanted` is the leading dtype, or `NAME=DTYPE` pairs with commas between. None means all."""
     chosen = []
     for text in wanted:
         matching = [choice for choice in among if _matches(choice, text)]

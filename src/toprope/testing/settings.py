@@ -100,7 +100,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         name, _, value = assignment.partition("=")
         value = {"True": "true", "False": "false"}.get(value, value)
-        value = re.sub(r"(?<=[\[,])\s*((?:\d+\*)?n)\s*(?=[],])", r'"\1"', value)
+        if not re.search("['\"]", value):
+            value = re.sub(r"(?<=[\[,])\s*((?:\d+\*)?n)\s*(?=[],])", r'"\1"', value)
         is_word = re.fullmatch(r"(?!(true|false|inf|nan)$)[^\W\d][\w.-]*", value)
         try:
             parsed = tomllib.loads(f"{name} = {json.dumps(value, ensure_ascii=False) if is_word else value}")
@@ -118,7 +119,8 @@ def assignment(name: str, value: Any) -> str:
             return "{" + ",".join(assignment(*item) for item in value.items()) + "}"
         if isinstance(value, list | tuple):
             return f"[{','.join(map(text, value))}]"
-        return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
+        is_like_json = isinstance(value, str | bool)
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f") if is_like_json else str(value)
 
     return f"{name}={text(value)}"
 

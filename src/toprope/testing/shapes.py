@@ -31,7 +31,8 @@ def sized(case: Case, size: int) -> Case:
 def large_size(case: Case, chip: Chip) -> int:
     """Enough for every core to fill its UB twice over, if the outputs are half the size of the inputs."""
     bytes_per_step = sized(case, 1).input_bytes - sized(case, 0).input_bytes
-    return max(2, chip.vector_cores * chip.ub_bytes * 4 // 3 // max(bytes_per_step, 1)) | 1
+    size = max(2, chip.vector_cores * chip.ub_bytes * 4 // 3 // max(bytes_per_step, 1))
+    return size - size % 1024 or size  # a round size is the likeliest to be accepted
 
 
 def swept_cases(survey: Case, chip: Chip, tile: int = 0, cores: int = 0, changes: Iterable[int] = ()) -> list[Case]:
@@ -43,7 +44,7 @@ def swept_cases(survey: Case, chip: Chip, tile: int = 0, cores: int = 0, changes
     edges = {block, repeat, cores, cores * block, tile, cores * tile, tile // row, cores * tile // row, *changes}
     sizes = {edge + step for edge in edges if edge for step in (-1, 0, 1)}
     sizes |= {0, 1, 2, 1000, 255 * repeat + 1, 65536 // element_bytes + 1, 2 * tile + 1, (cores + 1) * tile // row}
-    sizes = {size for size in sizes if size < large} | {large, max(large // 1024 * 1024, 2)}
+    sizes = {size for size in sizes if size < large} | {large, large + 13}
     cases = [sized(survey, size) for size in sorted(sizes, reverse=True)]
     if not survey.setting.has_n:
         cases += [replace(survey, swept=shape, is_survey=False) for shape in _MANY_AXES]

@@ -19,6 +19,7 @@ from typing import IO
 
 from toprope.engine import machine
 from toprope.findings import Finding
+from toprope.runtime.definitions import OpDef
 from toprope.testing.cases import Case
 from toprope.testing.results import Outcome, Result
 from toprope.testing.trials import Subject, run_case, user_sites
@@ -74,7 +75,7 @@ class Workers:
 class _Worker:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._output, self._trace = (tempfile.TemporaryFile("a+b", 0) for _ in range(2))  # noqa: SIM115
+        self._output, self._trace = (tempfile.TemporaryFile(buffering=0) for _ in range(2))  # noqa: SIM115
         self.connection, theirs = multiprocessing.Pipe()
         given = (subject, theirs, self.connection, self._output, self._trace)
         self._process = multiprocessing.get_context("fork").Process(target=_serve, args=given, daemon=True)
@@ -85,7 +86,7 @@ class _Worker:
         self._case, self._findings, self._started = case, list[Finding](), time.monotonic()
         self._limit = self._subject.seconds_for(case)
         self.deadline = self._started + max(PATIENCE_FACTOR * self._limit, MIN_PATIENCE_SECONDS)
-        self._output.truncate(0)
+        self._output.truncate(self._output.seek(0))  # the child shares the position
         with contextlib.suppress(OSError):  # `receive` reports a death
             self.connection.send(case)
 
@@ -143,6 +144,11 @@ class _Forwarded(list[Finding]):
         super().append(finding)
 
 
+def _is_cxx(definition: OpDef) -> bool:
+    aicpu = definition.aicpu
+    return type(definition.kernel).__module__.startswith("toprope.cxx") or bool(aicpu and aicpu.kernel_so)
+
+
 def _serve(subject: Subject, connection: Connection, parents: Connection, output: IO[bytes], trace: IO[bytes]) -> None:
     parents.close()
     for number in (1, 2):
@@ -150,7 +156,9 @@ def _serve(subject: Subject, connection: Connection, parents: Connection, output
     sys.stdout, sys.stderr = (open(number, "w", 1, errors="replace", closefd=False) for number in (1, 2))  # noqa: SIM115
     for number in (signal.SIGINT, signal.SIGPROF):
         signal.signal(number, signal.SIG_DFL)
-    if bridge := sys.modules.get("toprope.cxx.bridge"):
+    if _is_cxx(subject.operator.definition):
+        from toprope.cxx import bridge
+
         bridge.runtime().toprope_watch(trace.fileno())
         bridge.runtime().toprope_unbuffer()
     else:

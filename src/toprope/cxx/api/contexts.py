@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -44,9 +44,16 @@ class _Side:
     def __init__(self, groups: Iterable[Sequence[Tensor | None]]) -> None:
         listed = list(groups)
         self.tensors = [tensor for group in listed for tensor in group]
-        self.descriptions = list(map(describe, self.tensors))
         starts = accumulate(map(len, listed), initial=0)
         self.anchors = [_Pair(start, len(group)) for start, group in zip(starts, listed, strict=False)]
+
+    @cached_property
+    def descriptions(self) -> list[ge.Description]:
+        return list(map(describe, self.tensors))
+
+    @property
+    def was_reached(self) -> bool:
+        return "descriptions" in vars(self)
 
     def find(self, index: int, position: int | None = None) -> ge.Description | None:
         """By flat index, or by declared index and position."""

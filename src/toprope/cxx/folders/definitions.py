@@ -138,7 +138,8 @@ class HostFunctions:
         ]
         node = Node.of(context, outputs)
         node.run(self.registered.value(stage), words, Status.INFERSHAPE_ERROR)
-        return node.outputs.grouped()
+        # Many operators register a function that sets nothing. That does not make their outputs scalars.
+        return node.outputs.grouped() if node.outputs.was_reached else [[] for _ in outputs]
 
     def infer_shape(self, context: Context) -> list[Any]:
         answers: list[Any] = []
@@ -146,7 +147,7 @@ class HostFunctions:
             context.definition.outputs, self._infer(context, "InferShape", "shape inference"), strict=True
         ):
             shapes = [one.origin.read() for one in group]
-            is_unknown = any(length < 0 for shape in shapes for length in shape)
+            is_unknown = not shapes or any(length < 0 for shape in shapes for length in shape)
             answers.append(None if is_unknown else shapes if output.is_list else shapes[0])
         return answers
 
