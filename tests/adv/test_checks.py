@@ -28,6 +28,28 @@ def test_scratch_space_is_left_undefined():
     ]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda dst, src: adv.sin(dst, src, is_reuse_source=True),
+        lambda dst, src: adv.reduce_max(dst, src, (1, 8), adv.ReducePattern.AR, is_reuse_source=True),
+    ],
+)
+def test_a_reused_source_is_left_undefined_unless_it_is_the_output(call):
+    assert codes(call, normal(8), normal(8)) == ["uninitialized"]
+    assert codes(lambda x: call(x, x), normal(8)) == []
+
+
+def test_calls_follow_the_saturation_switch():
+    def body(x):
+        asc.set_saturation_flag(asc.SaturationMode.FLOAT, True)
+        adv.cumsum(x, None, x, adv.CumSumInfo(1, 16))
+        adv.cosh(x[16:], x[16:])
+        asc.set_saturation_flag(asc.SaturationMode.FLOAT, False)
+
+    assert run(body, np.full(32, 40000, np.float16))[0].tolist() == [40000] + [65504] * 31
+
+
 def test_scratch_space_must_not_be_an_operand():
     (finding,) = findings(lambda x: adv.erf(x, x, temp_buffer=x.reinterpret_cast(asc.uint8)), normal(64))
     assert (finding.code, finding.severity) == ("bad-argument", "warning")
@@ -138,3 +160,47 @@ def test_a_call_leaves_the_default_mask():
 def test_the_cube_unit_is_refused_by_name(name):
     with pytest.raises(toprope.UnsupportedError, match=f"{name} belongs to the cube unit"):
         getattr(adv, name)
+
+
+@asc.jit
+def tile_by_tile(memory, size, call: asc.ConstExpr):
+    outside, pipe, queue, spare = asc.GlobalTensor(), asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1), asc.TBuf()
+    outside.set_global_buffer(memory)
+    pipe.init_buffer(queue, 1, 4 * 4096)
+    pipe.init_buffer(spare, 256)
+    for start in range(0, size, 4096):
+        tile = queue.alloc_tensor(asc.float32)
+        asc.data_copy(tile, outside[start:], 4096)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        call(tile, spare.get(asc.uint8))
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(outside[start:], tile, 4096)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        queue.free_tensor(tile)
+
+
+def tanh(tile, spare):
+    adv.tanh(tile, tile, temp_buffer=spare)
+
+
+def softmax(tile, spare):
+    adv.softmax(tile, None, None, tile, adv.softmax_tiling((8, 512), 4), spare)
+
+
+@pytest.mark.parametrize(("call", "fuses"), [(tanh, True), (softmax, False)])
+def test_launches_with_scratch_space_replay_to_the_same_bits(call, fuses):
+    first, second = normal(1 << 16), normal(1 << 16)
+    with toprope.session() as session:
+        for memory in (first, second):
+            tile_by_tile[1](memory, memory.size, call)
+    np.testing.assert_array_equal(first, second)
+    assert [launch.replayed for launch in session.launches] == [False, True]
+    assert list(tile_by_tile.recordings.values())[-1].recording.is_fused == fuses
+
+
+def test_calls_cost_more_than_one_instruction():
+    with toprope.session(profile=True) as session:
+        for call in (lambda tile, _: asc.abs(tile, tile, 4096), tanh, softmax):
+            tile_by_tile[1](normal(4096), 4096, call)
+    single, *calls = (launch.duration_us for launch in session.launches)
+    assert min(calls) > single + 0.2

@@ -60,7 +60,7 @@ def steps(actual, exact, floor=0):
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(actual[~finite], rounded[~finite])
         unit = np.spacing(np.clip(np.abs(rounded[finite]), floor, np.finfo(actual.dtype).max / 2).astype(actual.dtype))
-        return np.max(np.abs(actual[finite].astype(float) - rounded[finite]) / unit)
+        return np.max(np.abs(actual[finite].astype(float) - rounded[finite]) / unit, initial=0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

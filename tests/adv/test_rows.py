@@ -210,17 +210,22 @@ def test_reductions_along_either_axis(name, dtype, pattern):
 
 
 @FLOATS
-@SHAPES
-def test_sum_and_mean(rows, width, valid, dtype):
+@pytest.mark.parametrize(("rows", "width", "valid"), [(300, 16, 3), (9, 208, 197), (2, 1040, 1030), (1, 20000, 19999)])
+def test_sum_and_mean_add_neighbours_as_a_tree(rows, width, valid, dtype):
     x, params = normal((rows, width), dtype), adv.SumParams(rows, width, valid)
 
-    def body(sums, means, src):
+    def body(sums, means, wide_means, src):
         adv.sum(sums, src, params)
         adv.mean(means, src, params)
+        adv.mean(wide_means, src, params, acc_type=asc.float32)
 
-    sums, means, _ = run(body, Blank(rows, dtype), Blank(rows, dtype), x)
-    assert_close(sums, x[:, :valid].sum(1, float))
-    assert_close(means, x[:, :valid].mean(1, float))
+    sums, means, wide_means, _ = run(body, *[Blank(rows, dtype)] * 3, x)
+    tree = np.pad(x[:, :valid], ((0, 0), (0, 2 ** valid.bit_length() - valid)))
+    while tree.shape[1] > 1:
+        tree = tree[:, ::2] + tree[:, 1::2]
+    np.testing.assert_array_equal(sums, tree[:, 0])
+    assert_close(means, tree[:, 0].astype(float) / valid)
+    assert_close(wide_means, x[:, :valid].mean(1, float))
 
 
 @pytest.mark.parametrize(("step", "expected"), [(1, sum(number ^ 5 for number in range(37))), (800, 32767)])

@@ -17,6 +17,7 @@ from toprope.engine.launch import active_launch
 from toprope.engine.machine import issue
 from toprope.isa.instruction import Routine, Trait
 from toprope.isa.lowering import Body
+from toprope.isa.modes import Overflow
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 
@@ -102,7 +103,9 @@ def keep_order() -> None:
         issue(Op.BARRIER, Pipe.V)
 
 
-def routine(name: str, dtype: DType, cycles: float, code: Callable[[], int], traits: Trait = Trait.NONE) -> Routine:
+def routine(
+    name: str, dtype: DType, cycles: float, code: Callable[[Overflow], int], traits: Trait = Trait.NONE
+) -> Routine:
     return Routine(
         name=f"adv.{name}",
         cxx=(name.title().replace("_", ""),),
@@ -110,7 +113,7 @@ def routine(name: str, dtype: DType, cycles: float, code: Callable[[], int], tra
         signatures={(dtype,): [0]},
         traits=Trait.LIBRARY | traits,
         cycles=(cycles, cycles),
-        code=lambda _: code(),
+        code=lambda variant: code(variant.overflow),
     )
 
 
@@ -125,12 +128,19 @@ def perform(entry: Routine, elements: int, accesses: Sequence[Operand], argument
 
 @functools.cache
 def _claim(dtype: DType) -> Routine:
-    return routine("scratch", dtype, 0, lambda: Body(0).finish(), Trait.ONLY_CHECKED)
+    return routine("scratch", dtype, 0, lambda _: Body(0).finish(), Trait.ONLY_CHECKED)
 
 
 def spoil(scratch: LocalTensor, size: int) -> None:
     """Check a write to the first bytes of a scratch buffer, and leave them undefined."""
     perform(_claim(scratch.dtype), 0, [operand(scratch, 0, SCRATCH, size)], ())
+
+
+def give_up(src: LocalTensor, count: int, *outputs: LocalTensor) -> None:
+    """With `is_reuse_source`, a source is scratch space too. One that may hold an output is spared."""
+    size = int(count) * src.dtype.size
+    if all(abs(output.words[0] - src.words[0]) >= size for output in outputs):
+        spoil(src, size)
 
 
 def _check_scratch(name: str, least: int, scratch: LocalTensor, arguments: Iterable[Any]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from toprope.asc.adv import functions
-from toprope.asc.adv.calls import Scratch, keep_order, library_call, require, require_type
+from toprope.asc.adv.calls import Scratch, give_up, keep_order, library_call, require, require_type
 from toprope.asc.adv.lines import Line, Slot
 from toprope.asc.adv.programs import View, program
 from toprope.asc.scalars import bits_of
@@ -22,6 +22,7 @@ from toprope.isa.lanes import Lanes, where
 from toprope.isa.lanewise import FLOATS, Types, lanewise, relu
 
 _VECTOR, _COUNT = int(Op.VECTOR), int(Masking.COUNT)
+_REUSING = ("Sin", "Cos", "Lgamma", "Digamma")  # the others ignore `is_reuse_source`, except Exp
 _EXACT_TAYLOR_LEVEL = 11  # further terms are below float32's rounding
 
 
@@ -64,6 +65,8 @@ def _unary(
         is_reuse_source: bool = False,
     ) -> None:
         _apply(entry, count, None, dst, src)
+        if is_reuse_source and name in _REUSING and src.dtype is float32:
+            give_up(src, src.get_size() if count is None else count, dst)
 
     return _named(call, name, need)
 
@@ -208,6 +211,8 @@ def exp(
     level = int(taylor_expand_level)
     require(0 <= level <= 255, "taylor_expand_level is {}, outside 0 to 255", level)
     _apply(_EXPONENTIALS.get(level) or _EXPONENTIALS.setdefault(level, _exponential(level)), count, None, dst, src)
+    if is_reuse_source and level and src.dtype is float32:
+        give_up(src, count, dst)
 
 
 @program(cycles=7)

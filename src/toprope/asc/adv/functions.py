@@ -24,7 +24,7 @@ def _fitted(function: Callable[[float], float], low: float, high: float, degree:
     @functools.cache
     def coefficients() -> list[float]:
         series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-        return series.convert(kind=np.polynomial.Polynomial, domain=(0, 1), window=(0, 1)).coef.tolist()  # type: ignore[no-any-return]
+        return list(series.convert(kind=np.polynomial.Polynomial, domain=(0, 1), window=(0, 1)).coef)
 
     return lambda x: polynomial(x, coefficients())
 

@@ -52,7 +52,7 @@ class TransDataConfig:
 
 @functools.cache
 def _mover(rank: int, unit: int) -> Routine:
-    def code() -> int:
+    def code(_: object) -> int:
         body = Body(2 + 3 * rank, direct=2)
         dst, src = (body.offset(body.direct[0], (start, 1)) for start in body.arguments[:2])
         with ExitStack() as loops:

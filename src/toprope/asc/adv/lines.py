@@ -16,6 +16,7 @@ from llvmlite import ir
 from toprope.dtypes import DType, float32, int8, int32, uint8
 from toprope.isa.lanes import Lanes, maximum, where
 from toprope.isa.lowering import I64, Body
+from toprope.isa.modes import Overflow
 
 WIDTH = 16  # lanes in one step, which is also the width of the NZ format's strips
 SIZE_WORDS, SLOT_WORDS = 3, 3
@@ -44,21 +45,21 @@ class Slot:
     def raw(self) -> Lanes:
         """Lanes of its own type. Those of less than a byte come as int8."""
         self.is_read |= not self.is_written
-        return self.line.load(self)
+        return self.line.load(self).under(self.line.overflow)
 
     def get(self) -> Lanes:
         return self.raw().to(float32)
 
     def put(self, lanes: Lanes) -> None:
         self.is_written = True
-        self.line.store(self, lanes.to(self.dtype))
+        self.line.store(self, lanes.under(self.line.overflow).to(self.dtype))
 
 
 class Line:
     """One row, or with `down` a strip of columns. Only the first `valid` elements of a row count in its totals."""
 
-    def __init__(self, body: Body, *, down: bool) -> None:
-        self._body, self._down = body, down
+    def __init__(self, body: Body, down: bool, overflow: Overflow) -> None:
+        self._body, self._down, self.overflow = body, down, overflow
         self._rows, self._width, self._valid = body.arguments[:SIZE_WORDS]
         self._row = self._column = I64(0)
         self._is_partial = down  # whether some lanes of this step may lie past the end of the row
@@ -170,8 +171,8 @@ class Line:
 class ShadowLine(Line):
     """Stores shades in place of values. The shade of a value is read off the instructions that made it."""
 
-    def __init__(self, body: Body, *, down: bool) -> None:
-        super().__init__(body, down=down)
+    def __init__(self, body: Body, down: bool, overflow: Overflow) -> None:
+        super().__init__(body, down, overflow)
         self._sources: dict[int, Lanes] = {}  # by the id of a value that was loaded or carried
         self._constant = self.splat(I64(0), uint8)
 
@@ -210,7 +211,9 @@ class ShadowLine(Line):
         return known[id(value)]
 
 
-def compile_lines(program: Callable[..., None], kinds: Sequence[Any], *, down: bool) -> tuple[int, list[Slot]]:
+def compile_lines(
+    program: Callable[..., None], down: bool, kinds: Sequence[Any], overflow: Overflow
+) -> tuple[int, list[Slot]]:
     """The routine's address, and its operands. `kinds` has a Layout for each of those, a DType for each number, and
     anything else as it stands.
 
@@ -221,7 +224,7 @@ def compile_lines(program: Callable[..., None], kinds: Sequence[Any], *, down: b
     with body.builder.if_else(body.builder.icmp_unsigned("==", *body.direct)) as branches:
         for branch, pass_kind in zip(branches, (Line, ShadowLine), strict=True):
             with branch:
-                line, words = pass_kind(body, down=down), iter(body.arguments[SIZE_WORDS:])
+                line, words = pass_kind(body, down, overflow), iter(body.arguments[SIZE_WORDS:])
                 arguments = [
                     Slot(line, *kind, next(words), next(words), next(words))
                     if isinstance(kind, Layout)

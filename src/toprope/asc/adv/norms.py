@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from toprope.asc.adv.calls import Scratch, hidden, in_whole_blocks, library_call, require, require_rows, require_type
+from toprope.asc.adv.calls import (
+    Scratch,
+    give_up,
+    hidden,
+    in_whole_blocks,
+    library_call,
+    require,
+    require_rows,
+    require_type,
+)
 from toprope.asc.adv.functions import sqrt
 from toprope.asc.adv.layouts import move
 from toprope.asc.adv.lines import Line, Slot
@@ -93,7 +102,9 @@ def _layer_norm(
     residual: Slot | None = None,
     alpha: Lanes | float = 1,
 ) -> None:
-    values = (lambda: src.get() * alpha + residual.get()) if residual else src.get
+    def values() -> Lanes:
+        return src.get() * alpha + residual.get() if residual else src.get()
+
     mean, variance = _moments(line, values)
     rstd = _rescale(line, dst, lambda: values() - mean, variance + epsilon.to(float32), gamma, beta)
     means.put(mean)
@@ -111,11 +122,14 @@ def layer_norm(
     epsilon: float,
     tiling: Tiling,
     temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
 ) -> None:
     """Normalise each row of [B, S, H]."""
     rows, width, valid = _shape(tiling, dst, mean, variance, src, gamma, beta)
     operands = View(dst, width), View(src, width), View(gamma), View(beta), per_row(mean), per_row(variance)
     _layer_norm(rows, width, *operands, Number(epsilon, src.dtype), valid=valid)
+    if is_reuse_source and src.dtype is float32:
+        give_up(src, rows * width, dst)
 
 
 def _weights(
@@ -132,7 +146,7 @@ def _weights(
     require_rows(rows, width, int(para.r_length), src.dtype)
     weights = None if config.is_no_gamma else gamma, None if config.is_no_beta else beta
     require_type(FLOATS if src.dtype is float16 else [float32], *weights)
-    return rows, width, (View(dst, width), View(src, width), *(weight and View(weight) for weight in weights))
+    return rows, width, (View(dst, width), View(src, width), *(View(weight) if weight else None for weight in weights))
 
 
 @library_call("LayerNorm")
@@ -207,11 +221,14 @@ def deep_norm(
     epsilon: float,
     tiling: Tiling,
     temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
 ) -> None:
     """LayerNorm of alpha * src + gx. The manual calls the third output rstd, but its sample expects the variance."""
     rows, width, valid = _shape(tiling, dst, mean, variance, src, gx, gamma, beta)
     operands = View(dst, width), View(src, width), View(gamma), View(beta), per_row(mean), per_row(variance)
     _layer_norm(rows, width, *operands, Number(epsilon, src.dtype), False, View(gx, width), float(alpha), valid=valid)
+    if is_reuse_source and src.dtype is float32:
+        give_up(src, rows * width, dst)
 
 
 @library_call("BatchNorm")
@@ -274,6 +291,7 @@ def group_norm(
     epsilon: float,
     tiling: Tiling,
     temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
 ) -> None:
     """Normalise each group of channels of [N, C, H, W]. Each H * W is padded to whole blocks."""
     require_type(FLOATS, dst, mean, variance, src, gamma, beta)
@@ -291,6 +309,8 @@ def group_norm(
             move(values, values, [(groups, members, members), (members, 1, 0)])
         operands = View(dst, width, start), View(src, width, start), per_row(gamma), per_row(beta)
         _normalize(channels, width, *operands, per_row(means), per_row(variances), None, float(epsilon))
+    if is_reuse_source and src.dtype is float32:
+        give_up(src, samples * channels * width, dst)
 
 
 @program(cycles=20)
@@ -321,12 +341,15 @@ def layer_norm_grad(
     epsilon: float,
     tiling: Tiling,
     temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
 ) -> None:
     """The gradient of LayerNorm's input, and the normalised input that `layer_norm_grad_beta` needs."""
     rows, width, valid = _shape(tiling, pd_x, res_for_gamma, dy, src, variance, mean, gamma)
     outputs = View(pd_x, width), View(res_for_gamma, width)
     inputs = View(dy, width), View(src, width), per_row(variance), per_row(mean), View(gamma)
     _layer_norm_grad(rows, width, *outputs, Number(epsilon, src.dtype), *inputs, valid=valid)
+    for used in (src, dy) if is_reuse_source and src.dtype is float32 else ():
+        give_up(used, rows * width, pd_x, res_for_gamma)
 
 
 @program(cycles=3)
@@ -344,11 +367,14 @@ def layer_norm_grad_beta(
     dy: LocalTensor,
     tiling: Tiling,
     temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
 ) -> None:
     """The gradients of LayerNorm's gamma and beta."""
     rows, width, _ = _shape(tiling, pd_gamma, pd_beta, res_for_gamma, dy)
     operands = View(pd_gamma), View(pd_beta), View(res_for_gamma, width), View(dy, width)
     _layer_norm_grad_beta(rows, width, *operands, down=True)
+    if is_reuse_source and dy.dtype is float32:
+        give_up(dy, rows * width, pd_gamma, pd_beta)
 
 
 @program(cycles=6)
@@ -374,6 +400,7 @@ def welford_update(
     para: WelfordUpdateParam,
     temp_buffer: LocalTensor | None = None,
     is_inplace: bool = False,
+    is_reuse_source: bool = False,
 ) -> None:
     """Add one value to each running mean and sum of squares. With `is_inplace`, the others are carried over."""
     require_type([float32], mean, variance, in_mean, in_variance)
@@ -384,6 +411,8 @@ def welford_update(
     _welford_update(1, count, *map(View, (mean, variance, in_mean, in_variance, src)), float(para.n_rec))
     for dst, carried in ((mean, in_mean), (variance, in_variance)) if is_inplace else ():
         copy(1, width - count, View(dst, 0, count), View(carried, 0, count))
+    if is_reuse_source and src.dtype is float32:
+        give_up(src, count, mean, variance)
 
 
 @program(cycles=10)

@@ -1,5 +1,6 @@
 """Running line programs on tensors."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from toprope.chips import BLOCK_BYTES
 from toprope.dtypes import DType, float32
 from toprope.isa.instruction import Routine
 from toprope.isa.lanes import Lanes
+from toprope.isa.modes import Overflow
 
 
 class View(NamedTuple):
@@ -76,12 +78,13 @@ class Program:
             perform(entry, rows * width, [views[index].access(index, use, rows, width) for index, use in uses], words)
 
     def _compile(self, kinds: tuple[Any, ...], dtype: DType) -> tuple[Routine, list[tuple[int, int]]]:
-        address, slots = compile_lines(self._emit, kinds[1:], down=kinds[0])
+        compiled = functools.cache(functools.partial(compile_lines, self._emit, kinds[0], kinds[1:]))
+        _, slots = compiled(Overflow.DEFAULT)
         uses = [(index, READ) for index, slot in enumerate(slots) if slot.is_read]
         uses += [(index, WRITE) for index, slot in enumerate(slots) if slot.is_written]
         cycles = self._cycles * max(1, float32.size // dtype.size)  # narrow types are computed in float32
-        variant = self._variants[kinds] = routine(self._emit.__name__.strip("_"), dtype, cycles, lambda: address), uses
-        return variant
+        entry = routine(self._emit.__name__.strip("_"), dtype, cycles, lambda overflow: compiled(overflow)[0])
+        return self._variants.setdefault(kinds, (entry, uses))
 
 
 def program(cycles: float) -> Callable[[Callable[..., None]], Program]:

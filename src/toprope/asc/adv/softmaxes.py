@@ -75,7 +75,7 @@ class _Rows:
 
 
 def _blocks(tensor: LocalTensor | None) -> View | None:
-    return tensor and per_row(tensor, BLOCK_BYTES // tensor.dtype.size)
+    return per_row(tensor, BLOCK_BYTES // tensor.dtype.size) if tensor else None
 
 
 def _require_types(matrices: tuple[LocalTensor, ...], *totals: LocalTensor | None) -> None:

@@ -57,7 +57,7 @@ def get_sort_offset(elem_offset: int, dtype: DType = float32) -> int:
 
 @functools.cache
 def _ranker(passes: int) -> Routine:
-    return routine("sort", float32, passes * _PASS_CYCLES, lambda: ranking.LIBRARY.address(ranking.rank))
+    return routine("sort", float32, passes * _PASS_CYCLES, lambda _: ranking.LIBRARY.address(ranking.rank))
 
 
 def _rank(job: Ranking, accesses: Sequence[Operand]) -> None:

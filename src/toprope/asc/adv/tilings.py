@@ -114,7 +114,7 @@ def _filled(kind: type[Tiling], **known: float) -> Tiling:
 def softmax_tiling(shape: Shape, type_size: int, kind: type[Tiling] = SoftMaxTiling) -> Tiling:
     """For every call of the softmax family. `type_size` is that of the sums and maxima."""
     rows, width, copies = prod(shape[:-1]), shape[-1], BLOCK_BYTES // type_size
-    sizes = {}
+    sizes: dict[str, int] = {}
     for name, columns in (("src", width), ("split", width), ("out_max", copies), ("reduce", copies)):
         sizes |= {f"{name}_m": rows, f"{name}_k": columns, f"{name}_size": rows * columns}
     return kind(range_m=1, **sizes)

@@ -21,6 +21,8 @@ header = KernelHeader(
 _TMP, _COUNT = "[Local<uint8_t> temp_buffer]", "[uint32_t count]"
 _FLAG = "bool = false"  # a hint that changes no result
 _T = f"typename T, {_FLAG}"
+_REUSE = "bool is_reuse_source = false"
+_REUSING = f"typename T, {_REUSE}"
 _NZ = "bool data_format_nz = false"
 _SHAPE = "SoftMaxShapeInfo shape_info = {}"
 _HINTS = "const SoftmaxConfig& = SOFTMAX_DEFAULT_CFG"
@@ -49,7 +51,7 @@ def _unpacking(call: Callable[..., None]) -> Callable[..., None]:
 def _elementwise() -> None:
     one, two = _tensors("dst src"), _tensors("dst src0 src1")
     for name in (*UNARY.split(), "round", "silu"):
-        _offer(getattr(adv, name), _T, one, _TMP, _COUNT)
+        _offer(getattr(adv, name), _REUSING, one, _TMP, _COUNT)
     for call in (adv.gelu, adv.faster_gelu, adv.faster_gelu_v2):
         _offer(call, f"{_T}, {_FLAG}", one, _TMP, "uint32_t count")
     for call in (adv.fmod, adv.xor, adv.geglu, adv.reglu, adv.power):
@@ -60,7 +62,7 @@ def _elementwise() -> None:
         _offer(call, _T, one, _TMP, "T scalar, uint32_t count")
     _offer(adv.swish, _T, one, "uint32_t count, T scalar")
     _offer(adv.swiglu, _T, two, "float scalar", _TMP, _COUNT)
-    _offer(adv.exp, f"typename T, uint8_t taylor_expand_level, {_FLAG}", one, _TMP, "uint32_t count")
+    _offer(adv.exp, f"typename T, uint8_t taylor_expand_level, {_REUSE}", one, _TMP, "uint32_t count")
     scaled = "Local<T> dst, Local<U> src, U scalar, Local<uint8_t> temp_buffer, uint32_t count"
     _offer(adv.axpy, f"typename T, typename U, {_FLAG}", scaled)
 
@@ -135,11 +137,11 @@ def _norms() -> None:
     header.text("""constexpr LayerNormConfig LNCFG_NORM; constexpr NormalizeConfig NLCFG_NORM;
 constexpr WelfordUpdateConfig WFUPDATE_DEFAULT_CFG; constexpr WelfordFinalizeConfig WFFINALIZE_DEFAULT_CFG;""")
     operands, basic = _tensors("dst mean variance src gamma beta"), f"{_T}, {_FLAG}"
-    for call, template in ((adv.layer_norm, _T), (adv.group_norm, _T), (adv.batch_norm, basic)):
+    for call, template in ((adv.layer_norm, _REUSING), (adv.group_norm, _REUSING), (adv.batch_norm, basic)):
         _offer(call, template, operands, _TMP, f"T epsilon, {vars(call)['cxx']}Tiling tiling")
     _offer(adv.rmsnorm, _T, _tensors("dst src gamma"), _TMP, "T epsilon, RmsNormTiling tiling")
     operands = _tensors("dst mean variance src gx beta gamma")
-    _offer(adv.deep_norm, basic, operands, _TMP, "T alpha, T epsilon, DeepNormTiling tiling")
+    _offer(adv.deep_norm, f"{_REUSING}, {_FLAG}", operands, _TMP, "T alpha, T epsilon, DeepNormTiling tiling")
     weighted = "Local<T> src, Local<U> gamma, Local<U> beta"
     _offer(
         adv.layer_norm_rstd,
@@ -155,14 +157,18 @@ constexpr WelfordUpdateConfig WFUPDATE_DEFAULT_CFG; constexpr WelfordFinalizeCon
     )
     operands = _tensors("pd_x res_for_gamma dy src variance mean gamma")
     _offer(
-        adv.layer_norm_grad, _T, operands, _TMP, "T epsilon, LayerNormGradTiling tiling, LayerNormGradShapeInfo _ = {}"
+        adv.layer_norm_grad,
+        _REUSING,
+        operands,
+        _TMP,
+        "T epsilon, LayerNormGradTiling tiling, LayerNormGradShapeInfo _ = {}",
     )
     operands = _tensors("pd_gamma pd_beta res_for_gamma dy")
-    _offer(adv.layer_norm_grad_beta, _T, operands, _TMP, "LayerNormGradBetaTiling tiling")
+    _offer(adv.layer_norm_grad_beta, _REUSING, operands, _TMP, "LayerNormGradBetaTiling tiling")
     running = "mean variance in_mean in_variance"
     _offer(
         _unpacking(adv.welford_update),
-        f"typename T, typename U, {_FLAG}, const WelfordUpdateConfig& config = WFUPDATE_DEFAULT_CFG",
+        f"typename T, typename U, {_REUSE}, const WelfordUpdateConfig& config = WFUPDATE_DEFAULT_CFG",
         f"{_tensors(running, 'U')}, Local<T> src, {_TMP}, WelfordUpdateParam para",
         name="WelfordUpdate",
     )
@@ -181,16 +187,16 @@ def _reductions() -> None:
     for kind in ("sum", "mean", "prod", "max", "min", "any", "all"):
         _offer(
             getattr(adv, f"reduce_{kind}"),
-            "typename T, typename Axes, bool is_reuse_source = false",
+            f"typename T, typename Axes, {_REUSE}",
             f"{_tensors('dst src')}, {_TMP}, const uint32_t src_shape[2]",
             "bool src_inner_pad, ReducePattern pattern = Axes::value",
         )
     for name in ("SumParams", "MeanParams"):
         _aggregate(name, adv.SumParams, "uint32_t outter = 1, inner, n")
     _offer(adv.sum, f"typename T, int32_t = -1, {_FLAG}, {_FLAG}", _tensors("dst src"), _TMP, "SumParams params")
-    template = f"typename T, typename U = T, {_FLAG}, {_FLAG}, int32_t = -1"
+    template = f"typename T, typename acc_type = T, {_FLAG}, {_FLAG}, int32_t = -1"
     _offer(adv.mean, template, _tensors("dst src"), _TMP, "MeanParams params")
-    _offer(adv.reduce_xor_sum, _T, _tensors("dst src0 src1"), _TMP, "uint32_t count")
+    _offer(adv.reduce_xor_sum, _REUSING, _tensors("dst src0 src1"), _TMP, "uint32_t count")
     header.enum({"CUMSUM_ALGORITHM_LINEBYLINE": 0, "CUMSUM_ALGORITHM_SKLANSKY": 1}, "CumSumAlgorithm")
     fields = "bool isLastAxis = true, isReuseSource, outputLastRow; CumSumAlgorithm _algorithm"
     _aggregate("CumSumConfig", adv.CumSumConfig, fields)
