@@ -127,3 +127,54 @@ def test_a_scatter_may_leave_gaps_in_its_output(scatters, severity):
     with toprope.session(raises=False) as session:
         kernel.prepare(1, *spans).bind([index.ctypes.data, y.ctypes.data])()
     assert [(found.severity, found.message[:15]) for found in session.findings] == [(severity, "elements 0 to 7")]
+
+
+@pytest.mark.parametrize("defined", [4, 8, 11, 16, 21])
+@pytest.mark.parametrize(("extra", "expected"), [(0, []), (1, ["uninitialized"])])
+def test_masks_keep_their_defined_bits_through_logic(defined, extra, expected):
+    def body(x, y):
+        values, ones = partly_defined(defined), filled(64, 256)
+        low, high = local(32, 512, asc.uint8), local(32, 544, asc.uint8)
+        asc.compare_scalar(low, values, 0, asc.CMPMODE.GE, 64)
+        asc.compare_scalar(high, values, 2, asc.CMPMODE.LE, 64)
+        words = low.reinterpret_cast(asc.uint16)
+        asc.bitwise_and(words, words, high.reinterpret_cast(asc.uint16), 4)
+        asc.bitwise_not(words, words, 4)
+        asc.select(ones, low, ones, 5, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 64)
+        settle()
+        asc.data_copy_pad(y, ones, exact(defined + extra))
+
+    assert [code.rstrip("?") for code in codes(body)] == expected
+
+
+@pytest.mark.parametrize(
+    ("right", "factor", "expected"), [(0, 0, []), (0, 1, ["uninitialized"]), (3, 0, ["uninitialized"])]
+)
+def test_a_zero_wipes_out_padding_unless_that_could_be_nan(right, factor, expected):
+    def body(x, y):
+        asc.data_copy_pad(tile := local(8), x, exact(5), asc.DataCopyPadParams(False, 0, right))
+        asc.mul(tile, filled(8, 256, value=factor), tile, 8)
+        asc.whole_reduce_sum(tile, tile, 8, 1, 1, 1, 8)
+        settle()
+        asc.data_copy_pad(y, tile, exact(1))
+
+    assert codes(body) == expected
+
+
+def test_a_launch_whose_data_kept_garbage_out_is_checked_again():
+    @asc.jit
+    def kernel(bits_address, y_address):
+        bits, y = asc.GlobalTensor(), asc.GlobalTensor()
+        bits.set_global_buffer(bits_address)
+        y.set_global_buffer(y_address)
+        asc.data_copy(mask := asc.LocalTensor(asc.uint8, asc.TPosition.VECIN, 512, 32), bits, 32)
+        ones, garbage = (asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, start, 64) for start in (0, 256))
+        asc.duplicate(ones, 1, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.select(ones, mask, ones, garbage, asc.SelMode.VSEL_TENSOR_TENSOR_MODE, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(y, ones, 64)
+
+    kernel[1](np.full(32, 255, np.uint8), y := np.zeros(64, np.float32))
+    with pytest.raises(toprope.KernelError, match="uninitialized"):
+        kernel[1](np.zeros(32, np.uint8), y)

@@ -359,3 +359,15 @@ def test_races_that_a_device_rarely_loses_are_warnings():
 
     assert [codes(body, auto_sync=False) for body in (across_a_load, after_a_scalar_read)] == [["race?"]] * 2
     assert codes(dependent_vectors, auto_sync=False) == ["race"]
+
+
+@pytest.mark.parametrize(("is_busy", "expected"), [(False, ["flag-misuse?"]), (True, ["flag-misuse"])])
+def test_two_sets_with_a_load_between_hang_only_behind_a_busy_pipe(is_busy, expected):
+    def body(x, y):
+        asc.duplicate(local(64, 512), 0, 64 * is_busy)
+        for address in (0, 256):
+            asc.data_copy(local(64, address), x, 64)
+            asc.set_flag(HardEvent.MTE2_V, 0)
+        flags("-MTE2_V0", "-MTE2_V0")(x, y)
+
+    assert codes(body) == expected

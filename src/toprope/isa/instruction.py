@@ -30,6 +30,8 @@ class Trait(enum.IntFlag):
     REDUCES = enum.auto()
     TOTALS = enum.auto()  # all repeats are reduced to one result; a third tensor is scratch
     BITWISE = enum.auto()  # it handles bits, not numbers, so nothing saturates
+    LOGICAL = enum.auto()  # each bit of the result depends only on the same bit of the sources
+    MULTIPLIES = enum.auto()  # a zero in one source wipes out any finite value in the other
     COUNTS_EACH_REPEAT = enum.auto()  # in counter mode the mask counts the lanes of a repeat, however many
     DISJOINT = enum.auto()  # a routine whose destination may not share memory with a source
     LIBRARY = enum.auto()  # a step of a library call, not an instruction of the chip

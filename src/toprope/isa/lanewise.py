@@ -87,11 +87,14 @@ _ACCUMULATES = {"traits": Trait.READS_DESTINATION}
 _BITWISE = {"traits": Trait.BITWISE}
 _DEQUANTIZES = {"traits": Trait.DEQ_SCALE}
 # Whatever the size of the elements, the count is one of 16-bit lanes.
-_LOGICAL = {"traits": Trait.BITWISE, "reinterprets": dict.fromkeys((int8, uint8, int32, uint32), uint16)}
+_LOGICAL = {
+    "traits": Trait.BITWISE | Trait.LOGICAL,
+    "reinterprets": dict.fromkeys((int8, uint8, int32, uint32), uint16),
+}
 
 ADD = lanewise("add", NUMBERS, lambda src0, src1: src0 + src1, "src0 + src1")
 lanewise("sub", NUMBERS, lambda src0, src1: src0 - src1, "src0 - src1")
-lanewise("mul", NUMBERS, lambda src0, src1: src0 * src1, "src0 * src1")
+lanewise("mul", NUMBERS, lambda src0, src1: src0 * src1, "src0 * src1", traits=Trait.MULTIPLIES)
 lanewise("div", FLOATS, lambda src0, src1: src0 / src1, "src0 / src1", **_SLOW)
 lanewise("max", NUMBERS, lambda src0, src1: maximum(src0, src1), "the larger of src0 and src1")
 lanewise("min", NUMBERS, lambda src0, src1: minimum(src0, src1), "the smaller of src0 and src1")
@@ -112,7 +115,7 @@ lanewise("sqrt", FLOATS, lambda src: src.intrinsic("sqrt"), "the square root of 
 lanewise("reciprocal", FLOATS, lambda src: 1 / src, "1 / src")
 lanewise("rsqrt", FLOATS, lambda src: (1 / src.to(float32).intrinsic("sqrt")).to(src.dtype), "1 / sqrt(src)")
 
-lanewise("bitwise_not", (int16, uint16), lambda src: ~src, "~src", cxx=("Not",), **_BITWISE)
+lanewise("bitwise_not", (int16, uint16), lambda src: ~src, "~src", cxx=("Not",), traits=Trait.BITWISE | Trait.LOGICAL)
 lanewise("bitwise_and", (int16, uint16), lambda src0, src1: src0 & src1, "src0 & src1", cxx=("And",), **_LOGICAL)
 lanewise("bitwise_or", (int16, uint16), lambda src0, src1: src0 | src1, "src0 | src1", cxx=("Or",), **_LOGICAL)
 lanewise("shift_left", INTEGERS, _shift_left, "src << scalar", **_BITWISE)

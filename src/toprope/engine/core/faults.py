@@ -33,7 +33,7 @@ class FaultKind(IntEnum):
     WRONG_QUEUE = 21  # the queue; queue
     WRONG_STATE = 22  # the latest call on the buffer; Op, the buffer's state
     LEAK = 23  # buffer
-    FLAG_SET_TWICE = 24  # the earlier set; flag
+    FLAG_SET_TWICE = 24  # the earlier set; flag, whether the first wait is likely to come in time
     FLAG_LEFT_SET = 25  # flag
     NO_EVENT_ID = 26  # flag
     DEADLOCK = 27

@@ -1,9 +1,10 @@
 """SetFlag, WaitFlag and the pool of event ids."""
 
+from toprope.chips import Pipe
 from toprope.engine.core.clocks import check_scalar_pipe, receive, send
 from toprope.engine.core.faults import FaultKind, Parameter, fault, in_range
 from toprope.engine.core.records import Event, Op
-from toprope.engine.core.state import EVENT_IDS, PIPES, Machine
+from toprope.engine.core.state import EVENT_IDS, PIPES, Core, Machine
 from toprope.native.language import native
 
 
@@ -14,16 +15,24 @@ def _flag_number(event: Event) -> int:
 
 
 @native
+def _latest(core: Core, pipe: int) -> int:
+    return max(core.latest[2 * pipe], core.latest[2 * pipe + 1])
+
+
+@native
 def set_flag(m: Machine, event: Event) -> None:
     in_range(m, Parameter.EVENT_ID, event.id, 0, EVENT_IDS - 1)
     core, number = m.core[0], _flag_number(event)
     flag = core.flags[number]
+    # If the source has had work since the earlier set and the target has none, its wait will almost surely come first.
+    source_works = _latest(core, event.source) > flag.token.done[event.source]
+    is_in_time = source_works and _latest(core, event.target) <= core.clocks[Pipe.S].done[event.target]
     send(m, event.source, event.target, flag.token)
     if flag.pending < 0 and not flag.token.stalled and not core.early_flag:
         # The wait came first, yet this set does not depend on it. From here on, sets and waits are only counted.
         core.early_flag, core.early_site = number, m.site
     if flag.pending > 0 and not core.starved:
-        fault(m, FaultKind.FLAG_SET_TWICE, flag.site, number, 0, 0, 0, 0)
+        fault(m, FaultKind.FLAG_SET_TWICE, flag.site, number, is_in_time, 0, 0, 0)
     flag.pending += 1
     flag.site = m.site
 

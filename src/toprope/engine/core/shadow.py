@@ -2,7 +2,7 @@
 
 from toprope.engine.core.execute import lane_bit, split_runs
 from toprope.engine.core.faults import FaultKind, fault
-from toprope.engine.core.state import Access, Code, Machine, Operand, Shade, Step
+from toprope.engine.core.state import Access, Code, Machine, Operand, Shade, Source, Step
 from toprope.isa.instruction import Trait
 from toprope.native.language import at, bytes_at, fill_bytes, highest_byte, native, words_at
 
@@ -82,9 +82,37 @@ def _paint_lane(m: Machine, operand: Operand, repeat: int, lane: int, shade: int
 
 
 @native
+def _trace_bytes(m: Machine, step: Step, repeat: int, lane: int) -> None:
+    """Comparison results are combined a word at a time, of which only some bits may be defined."""
+    shadow = bytes_at(m.core[0].shadow)
+    for byte in range(step.operands[0].bits >> 3):
+        shade = 0
+        for index in range(1, step.arity):
+            shade = max(shade, shadow[(lane_bit(step.operands[index], repeat, lane) >> 3) + byte])
+        shadow[(lane_bit(step.operands[0], repeat, lane) >> 3) + byte] = shade
+
+
+@native
+def _wipes_padding(m: Machine, step: Step, repeat: int, lane: int, shade: int) -> bool:
+    """Whether a defined zero multiplies padding. Padding that holds no copy of real data is NaN, and survives."""
+    if shade <= Shade.FRESH or m.origins[shade].source != Source.PADDING:
+        return False
+    size, wipes = step.operands[0].bits >> 3, False
+    for index in (1, 2):
+        zero = m.core[0].ub + (lane_bit(step.operands[index], repeat, lane) >> 3)
+        other = m.core[0].ub + (lane_bit(step.operands[3 - index], repeat, lane) >> 3)
+        is_zero = _lane_shade(m, step.operands[index], repeat, lane) < Shade.FRESH and not highest_byte(zero, size)
+        wipes |= is_zero and bytes_at(other)[size - 1] & 0x7F != 0x7F
+    return wipes
+
+
+@native
 def _trace_lanes(m: Machine, step: Step, repeat: int, first: int, end: int) -> None:
     traits = at(Code, step.code).traits
     for lane in range(first, end):
+        if traits & Trait.LOGICAL:
+            _trace_bytes(m, step, repeat, lane)
+            continue
         shade = unselected = 0
         if traits & Trait.SELECTS:
             position = lane_bit(step.operands[1], repeat, lane)
@@ -92,6 +120,10 @@ def _trace_lanes(m: Machine, step: Step, repeat: int, first: int, end: int) -> N
         for index in range(0 if traits & Trait.READS_DESTINATION else 1, step.arity):
             if index == 0 or index != unselected:
                 shade = max(shade, _lane_shade(m, step.operands[index], repeat, lane))
+            elif _lane_shade(m, step.operands[index], repeat, lane) >= Shade.FRESH and shade == Shade.DATA:
+                m.replayable = 0  # other data could select the undefined lane
+        if traits & Trait.MULTIPLIES and _wipes_padding(m, step, repeat, lane, shade):
+            shade = m.replayable = 0
         _paint_lane(m, step.operands[0], repeat, lane, max(shade, Shade.DATA))
 
 
@@ -122,7 +154,9 @@ def _trace_stretch(m: Machine, step: Step, repeat: int, lane: int, lanes: int) -
         shade = max(shade, own)
     target = lane_bit(dst, repeat, lane)
     whole_bytes = 0 if target & 7 else lanes * dst.bits >> 3
-    if whole_bytes and not (traits & Trait.SELECTS and shade > Shade.DATA):
+    is_padding = shade > Shade.FRESH and m.origins[shade].source == Source.PADDING
+    looks_at_values = traits & Trait.SELECTS != 0 or (traits & Trait.MULTIPLIES != 0 and is_padding)
+    if whole_bytes and not (looks_at_values and shade > Shade.DATA):
         fill_bytes(shadow + (target >> 3), shade, whole_bytes)
         return 8 * whole_bytes // dst.bits
     _trace_lanes(m, step, repeat, lane, lane + max(lanes, 1))

@@ -86,10 +86,14 @@ def _race(case: Case, earlier: int, later: int, start: int, end: int, stamp: int
 
 
 @describes(FaultKind.FLAG_SET_TWICE)
-def _set_twice(case: Case, flag: int) -> Finding:
+def _set_twice(case: Case, flag: int, is_in_time: int) -> Finding:
     message = f"{_flag(flag)} is set twice with no wait between; a flag is one bit, so the device can hang"
     return finding(
-        "flag-misuse", message, [case.here(), *case.there("the earlier set")], "wait first, or use another id"
+        "flag-misuse",
+        message,
+        [case.here(), *case.there("the earlier set")],
+        "wait first, or use another id",
+        "warning" if is_in_time else "error",
     )
 
 
