@@ -204,3 +204,18 @@ def test_calls_cost_more_than_one_instruction():
             tile_by_tile[1](normal(4096), 4096, call)
     single, *calls = (launch.duration_us for launch in session.launches)
     assert min(calls) > single + 0.2
+
+
+@asc.jit
+def reads_first_member(memory, tiling):
+    outside = asc.GlobalTensor()
+    outside.set_global_buffer(memory)
+    outside.set_value(0, getattr(tiling, next(iter(tiling.fields))))
+    asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, asc.DcciDst.CACHELINE_OUT, outside)
+
+
+@pytest.mark.parametrize("kind", adv.tilings.TILINGS)
+def test_tilings_are_kernel_arguments(kind):
+    memory = np.zeros(16, np.int32)
+    reads_first_member[1](memory, kind(**{next(iter(kind.fields)): 5}))
+    assert memory[0] == 5

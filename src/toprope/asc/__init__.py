@@ -171,6 +171,6 @@ globals().update(TABLE_FUNCTIONS)
 def __getattr__(name: str) -> Any:
     if name in ("adv", "lib", "language"):
         return import_module(f"{__name__}.{name}")
-    if name in ("sort", "get_sort_len", "get_sort_offset"):
+    if name in ("sort", "get_sort_len", "get_sort_offset", "SoftMaxShapeInfo"):
         return getattr(import_module(f"{__name__}.adv"), name)
     raise absent.refusal(name)
