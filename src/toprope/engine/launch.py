@@ -219,7 +219,7 @@ class Launch:
         self._findings["deadlock"] = diagnosis.stuck_blocks(self, waiters)
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)  # type: ignore[untyped-decorator]
 def _serve(request: int, first: int, second: int) -> int:
     launch = active_launch()
     try:
