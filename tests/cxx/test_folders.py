@@ -118,6 +118,11 @@ def test_code_for_other_chips_fails_only_if_called(sum_list):
         sum_list.tile([np.zeros(6, np.int32)], None, [0], [1], "950")
 
 
+def test_a_division_by_zero_in_tiling_is_a_finding(sum_list):
+    with pytest.raises(toprope.KernelError, match=r"tiling of SumList divides[\s\S]*count / weights"):
+        sum_list.tile([np.zeros(6, np.int32)], None, [0], [])
+
+
 def test_an_aicpu_folder():
     np.testing.assert_array_equal(toprope.load_operator(CLAMP)(np.arange(4, dtype=np.float32), 1.5), [0, 1, 1.5, 1.5])
 
@@ -183,6 +188,12 @@ def test_an_example_runs_through_handwritten_op_api_code(run):
         ]
         sizes.append(int(size))
     assert sizes[0] < sizes[1]  # the second is GetLinearWorkspaceSize, which reuses nothing
+
+
+def test_nested_calls_share_out_one_workspace(run):
+    result = run(SUM_LIST)
+    assert (result.status, result.out, result.findings) == (0, "2 8 10\n", [])
+    assert [launch.kernel for launch in result.launches] == ["sum_list", "Clamp", "Clamp"]
 
 
 def test_a_check_macro_names_its_line(run):

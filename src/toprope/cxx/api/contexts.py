@@ -1,6 +1,7 @@
 """gert's contexts: what the C++ functions of an operator see of a call, and where they leave their answers."""
 
 import ctypes
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
@@ -10,6 +11,8 @@ from toprope import sessions
 from toprope.cxx import bridge
 from toprope.cxx.api import acl, ge, logs, platform
 from toprope.cxx.classes import ClassHeader
+from toprope.cxx.sites import site_of
+from toprope.findings import Finding
 from toprope.runtime.definitions import Attr, Context, Tiling, members
 from toprope.runtime.inference import Constant
 from toprope.runtime.status import Status, refusal
@@ -22,6 +25,20 @@ _MAX_WORKSPACES = 16
 _FAILED = 0xFFFFFFFF
 _Pair = ctypes.c_size_t * 2  # a gert::ContinuousVector, or a gert::AnchorInstanceInfo
 _NUMBERS: dict[type, Any] = {bool: ctypes.c_bool, int: ctypes.c_int64, float: ctypes.c_float}
+
+
+class _Running(threading.local):
+    stage = ""
+
+
+_running = _Running()
+
+
+def divide_by_zero(caller: int) -> None:
+    """Inference and tiling run in the user's own process, which the processor's trap would end."""
+    if _running.stage:
+        message = f"{_running.stage} divides an integer by zero"
+        sessions.current.report([Finding("divide-by-zero", "error", message, (site_of(caller),))], fatal=True)
 
 
 def describe(tensor: Tensor | None) -> ge.Description:
@@ -108,10 +125,12 @@ class Node:
 
     def run(self, function: Callable[["Node"], int], stage: str, code: Status) -> None:
         """Call a C++ function with this context. If it fails, the errors that it logged say why."""
+        outer, _running.stage = _running.stage, f"the {stage} of {self.name}"
         try:
             with logs.collected() as errors:
                 status = function(self)
         finally:
+            _running.stage = outer
             bridge.release(self)
         if status:
             reason = f": {errors[0].note}" if errors else ""

@@ -112,6 +112,7 @@ def _note_tiling(op: str, kind: str) -> None:
         registry().tilings[op] = kind
 
 
+DATA_DEPENDENCIES = ("InputsDataDependency", "TilingInputsDataDependency")
 _FLAGS = "DynamicCompileStatic DynamicFormat DynamicRankSupport DynamicShapeSupport NeedCheckSupport PrecisionReduce"
 _EXTEND = "ExtendCfgInfo(const char* key, const char* value)"
 _ATTRIBUTE_TYPES = {"Bool": "bool", "Int": "int64_t", "Float": "float"}
@@ -146,9 +147,9 @@ with header.namespace("gert"):
         header.text("""OpImplRegisterV2& Tiling(TilingKernelFunc function, size_t) { return Tiling(function); }
 template <typename T> OpImplRegisterV2& TilingParse(TilingParseFunc parse)
 { return TilingParse(parse, []() -> void* { return new T(); }); }""")
-        for _name in ("InputsDataDependency", "TilingInputsDataDependency", "OutputShapeDependOnCompute"):
-            header.text(f"""OpImplRegisterV2& {_name}(std::initializer_list<int32_t>, std::initializer_list<int> = {{}})
-                {{ return *this; }}""")
+        _INDICES = "std::initializer_list<int32_t> indices, std::initializer_list<int> places = {}"
+        for _name in (*DATA_DEPENDENCIES, "OutputShapeDependOnCompute"):
+            _setters("OpImplRegisterV2", f"{_name}({_INDICES})")
         _ignored("OpImplRegisterV2", "InferShapeRange PrivateAttr GenSimplifiedKey HostInputs InferSymbolShape")
     header.text("enum TilingPlacement { TILING_ON_HOST, TILING_ON_AICPU };")
     header.declare(

@@ -12,6 +12,7 @@ from toprope.runtime.definitions import AiCpu, snake_case
 from toprope.toolchain import CompileError
 
 _PART = "op_kernel_aicpu"
+_EIGEN = Path("/usr/include/eigen3")  # CANN ships it for AICPU kernels
 _SETTERS = ("Engine", "FunctionName", "FlagPartial", "FlagAsync", "ComputeCost", "KernelSo")
 
 
@@ -36,14 +37,14 @@ def listed_definitions(folder: Folder) -> dict[str, Record]:
 
 
 def settings(folder: Folder, record: Record, options: Options) -> AiCpu:
-    recorded = record.part("AICPU")
+    recorded = record.parts["AICPU"].get("", Record())
     given = {snake_case(name): value for name in _SETTERS if (value := recorded.value(name)) is not None}
     if (kernel_lib := recorded.value("OpKernelLib")) is not None:
         given |= {
             "op_kernel_lib": kernel_lib,
             "user_defined": recorded.value("UserDefined", kernel_lib != "AICPUKernel"),
         }
-    dirs = [*options.include_dirs, *folder.host_dirs()]
+    dirs = [*options.include_dirs, *folder.host_dirs(), _EIGEN]
     try:
         library = compile_aicpu_library(sources(folder), options.defines, dirs)
     except CompileError as error:

@@ -150,6 +150,15 @@ class Folder:
     def module_setting(self, keyword: str) -> list[str]:
         return [word for call in self._calls("add_modules_sources") for word in call.get(keyword, [])]
 
+    @property
+    def has_generated_aclnn(self) -> bool:
+        return "aclnn_exclude" not in self.module_setting("ACLNNTYPE")
+
+    @property
+    def has_inner_aclnn(self) -> bool:
+        """Whether the generated functions are called aclnnInnerXxx, for hand-written ones to wrap."""
+        return "aclnn_inner" in self.module_setting("ACLNNTYPE")
+
     def neighbours(self) -> Iterator["Folder"]:
         """The folders of the repository, or those beside this one. The nearest come first, as names can repeat."""
         homes = [self.path.parent, self.path.parent.parent, self.root] if self.root else [self.path.parent]

@@ -32,7 +32,14 @@ def host_unit(folder: Folder, source: Path, options: Options, prelude: str, *mor
     dirs = [*options.include_dirs, *folder.host_dirs(), *more, include_dir()]
     if folder.root:  # declarations of CANN's own operators, for those that we have none of
         dirs.append(folder.root / "common/stub/op_api")
-    return Unit(source, None, options.defines, dirs, building.host_flags(), include_dir() / prelude)
+    return Unit(
+        source,
+        None,
+        options.defines,
+        dirs,
+        [*building.host_flags(), "-fsanitize=integer-divide-by-zero"],
+        include_dir() / prelude,
+    )
 
 
 def link(units: Sequence[Unit], spare: Mapping[Path, Unit], support: Sequence[Path | str]) -> Path:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from toprope import sessions
 from toprope.chips import CHIPS
 from toprope.cxx import bridge
-from toprope.cxx.api.op_def import Record, Registry, registering
+from toprope.cxx.api.op_def import DATA_DEPENDENCIES, Record, Registry, registering
 from toprope.cxx.classes import support_library
 from toprope.cxx.folders import aicpu
 from toprope.cxx.folders.definitions import HostFunctions, attributes, parameters
@@ -107,6 +107,8 @@ class Loaded:
             for path in self.folder.host_sources(any_chip=True)
             if path not in sources
         }
+        if not any(family in own for family in _FAMILIES):
+            newer = {}
         for name in re.findall(r"\bOP_ADD\s*\(\s*(\w+)", own):
             for stage, macro in _STAGES.items():
                 pattern = rf"\b{macro}\s*\(\s*{name}\s*\)"
@@ -170,16 +172,29 @@ class Loaded:
         settings = self.folder.kernel_settings(record.name, family)
         entry = find_entry(self.folder, record.name, settings, config.extra)
         kernel = Variants(self.folder, record.name, entry, settings, self.registry, self.options)
-        return parameters(record, config) | {"kernel": kernel}
+        fields = parameters(record, config)
+        if not self.folder.has_generated_aclnn:  # op_api code would pass these as host tensors
+            registered = self._functions(record).registered
+            read = {index for setter in DATA_DEPENDENCIES for index in registered.value(setter, ())}
+            fields["inputs"] = [
+                replace(one, value_depend=one.value_depend or index in read)
+                for index, one in enumerate(fields["inputs"])
+            ]
+        return fields | {"kernel": kernel}
 
     def on_aicpu(self, name: str) -> OpDef | None:
         record = aicpu.listed_definitions(self.folder).get(name) or self.records.get(name)
-        if record is None or not record.parts["AICPU"] or not aicpu.sources(self.folder):
+        if record is None or not aicpu.sources(self.folder):
             return None
+        fields = parameters(record, Record())
+        if not record.parts["AICPU"]:  # the dtypes are the AI Core's, and the AICPU is there for the others
+            fields = {
+                side: [replace(one, dtypes=(), any_dtype=()) for one in listed] for side, listed in fields.items()
+            }
         return OpDef(
             name,
             attrs=attributes(record),
-            **parameters(record, Record()),
+            **fields,
             **self._functions(record).fields(),
             aicpu=aicpu.settings(self.folder, record, self.options),
         )

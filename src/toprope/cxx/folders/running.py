@@ -20,6 +20,7 @@ from toprope.runtime.definitions import OpDef, snake_case
 from toprope.runtime.operators import register
 from toprope.toolchain import Unit, cached_tree
 
+_API_MODULES = ("op_types", "op_executor", "op_api", "l0op")
 _INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)')
 
 
@@ -58,14 +59,10 @@ def _example(folder: Folder) -> Path:
     return chosen
 
 
-def _is_generated(one: Loaded) -> bool:
-    return "aclnn_exclude" not in one.folder.module_setting("ACLNNTYPE")
-
-
 def _api_homes(loaded: Sequence[Loaded], program: str) -> list[Folder]:
     """The folders whose op_api code the program may need: its own, their dependencies, and any that are included."""
     homes = [folder for one in loaded for folder in (one.folder, *one.folder.dependencies)]
-    generated = {plain(f"aclnn_{name}") for one in loaded if _is_generated(one) for name in one.definitions}
+    generated = {plain(f"aclnn_{name}") for one in loaded if one.folder.has_generated_aclnn for name in one.definitions}
     root = homes[0].root
     for stem in (Path(path).stem for path in _INCLUDE.findall(program)):
         is_known = plain(stem) in generated or any(path.stem == stem for home in homes for path in home.api_sources())
@@ -93,7 +90,7 @@ def _api_headers(loaded: Sequence[Loaded], homes: Sequence[Folder]) -> list[Path
             names = {snake_case(definition.name), *[one.folder.path.name] * (len(one.definitions) == 1)}
             for name in names:
                 files[f"aclnn_{name}.h"] = files[f"aclnnop/aclnn_{name}.h"] = _generated_header(definition)
-                if "aclnn_inner" in one.folder.module_setting("ACLNNTYPE"):
+                if one.folder.has_inner_aclnn:
                     files[f"aclnnInner_{name}.h"] = _generated_header(_inner(definition))
     for home in reversed(homes):
         for path in (path for folder in home.api_dirs() for path in folder.glob("aclnn*.h")):
@@ -126,9 +123,9 @@ def _api_library(
         if not defining((unit.path for unit in units), name):
             units += map(spare.pop, defining(spare, name))
     exported = [
-        _inner(definition) if "aclnn_inner" in one.folder.module_setting("ACLNNTYPE") else definition
+        _inner(definition) if one.folder.has_inner_aclnn else definition
         for one in loaded
-        if _is_generated(one) and one.folder.api_dirs()
+        if one.folder.has_generated_aclnn and one.folder.api_dirs()
         for definition in one.definitions.values()
     ]
     if exported:  # for code that declares the generated functions itself
@@ -137,4 +134,4 @@ def _api_library(
         units.append(Unit(include_dir() / "exports.cpp", prelude + text, (), [*generated, include_dir()], ["-g1"]))
     if not units:
         return []
-    return [link(units, spare, [support_library(*HOST_MODULES), support_library("op_api", "l0op")])]
+    return [link(units, spare, [support_library(*HOST_MODULES), support_library(*_API_MODULES)])]

@@ -118,6 +118,7 @@ struct Operation {
 static void overflow(const void* caller, const char* symbol, const Operation* operation, int64_t left, int64_t right)
 {
     if (toprope_in_kernel()) call("checks.overflow", caller, symbol, operation->type, left, right);
+    else if (*symbol == '/' && !right) call("api.contexts.divide_by_zero", caller);
 }
 
 #define HOOKS(size)                                                                                                    \

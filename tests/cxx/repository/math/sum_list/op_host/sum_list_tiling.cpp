@@ -38,7 +38,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     tiling.SaveToBuffer(context->GetRawTilingData()->GetData(), context->GetRawTilingData()->GetCapacity());
     context->GetRawTilingData()->SetDataSize(tiling.GetDataSize());
     context->SetTilingKey(mode == "add" ? 10 : mode == "max" ? 20 : 30);
-    context->SetBlockDim(1);
+    context->SetBlockDim(count / weights->GetSize());
     // A flat index skips an absent input.
     context->GetWorkspaceSizes(2)[0] = context->GetCompileInfo<Limits>()->ub;
     context->GetWorkspaceSizes(2)[1] = ge::GetSizeByDataType(context->GetInputDesc(count)->GetDataType());

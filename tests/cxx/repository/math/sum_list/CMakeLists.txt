@@ -1,0 +1,1 @@
+add_modules_sources(OPTYPE sum_list ACLNNTYPE aclnn_inner)
