@@ -1,6 +1,5 @@
 """From a launch's log to its profile: lays out the native pass's tables, runs it, and names the results."""
 
-import ctypes
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -10,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprope.chips import L2_LINE_BYTES, Chip, Pipe
-from toprope.engine import sites
+from toprope.engine import hostdata, sites
 from toprope.engine.codes import VARIANTS
 from toprope.engine.core.records import ALL_PIPES
 from toprope.engine.core.state import OTHER_CORE, StepKind
 from toprope.engine.log import Log
 from toprope.engine.memory import Span
 from toprope.engine.timing import pipes, pricing
-from toprope.engine.timing.profile import SLICE, Activity, Argument, Kind, Profile, SourceLine, UbBuffer, earliest
+from toprope.engine.timing.profile import SLICE, Kind, Profile, SourceLine, UbBuffer, earliest
 from toprope.engine.timing.state import ONE, Block, Core, Costs, Event, Line, Price, Region, Tally, Timer
 from toprope.native.jit import Library
-from toprope.native.language import Struct, address_of
+from toprope.native.language import Struct, address_of, words_at
 
 LIBRARY = Library("the timing model", pricing.group_steps, pipes.simulate)
 
@@ -58,10 +57,11 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
     tables |= {"turns": turns, "cores": cores, "blocks": _table(Block, blocks), "events": _table(Event, len(entries))}
     tables |= {"prices": _table(Price, len(log.steps)), "tallies": _table(Tally, len(log.steps))}
     tables["lines"] = _table(Line, int(regions["end"].max(initial=0)) // L2_LINE_BYTES + 1)
-    tables["dirty"] = np.zeros(chip.l2_bytes // L2_LINE_BYTES, np.uint8)
+    tables["dirty"] = np.zeros(min(chip.l2_bytes // L2_LINE_BYTES, len(tables["lines"]) + 1), np.uint8)
     timer = Timer(step_count=len(log.steps), core_count=len(cores), costs=_costs(chip))
+    fields = words_at(address_of(timer))
     for name, table in tables.items():
-        ctypes.c_void_p.from_buffer(timer, getattr(Timer, name).offset).value = table.ctypes.data
+        fields[getattr(Timer, name).offset // 8] = hostdata.address_of(table)
 
     tallies = tables["tallies"][: LIBRARY.function(pricing.group_steps)(address_of(timer))]
     samples = log.steps[tallies["step"]][["kind", "pipe", "site", "code", "scalar"]].tolist()
@@ -72,10 +72,6 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
     if not times["end"].all():  # a deadlock: the launch is timed up to it
         last = max(cores["lanes"]["free"].max(), cores["lanes"]["done"].max())
         times["end"] = np.where(times["end"] > 0, times["end"], last * (times["start"] > 0))
-    activities = tuple(
-        Activity(*_identity(*sample, meets), count, time * us, size, conflict * us, *traffic)
-        for sample, (_, _, meets, count, time, size, conflict, *traffic) in zip(samples, tallies.tolist(), strict=True)
-    )
     shown = events["end"] > events["start"]
     return Profile(
         chip=chip,
@@ -84,11 +80,12 @@ def estimate(log: Log, max_slices: int = 0) -> Profile:
         block_busy_us=times["busy"] * us,
         hbm_us=timer.hbm_work * us,
         l2_us=timer.l2_work * us,
-        activities=activities,
-        arguments=tuple(
-            Argument(span.role, span.dtype.name, 8 * span.size // span.dtype.bits, 8 * longest // span.dtype.bits)
-            for span, longest in zip(log.regions, regions["longest_load"].tolist(), strict=True)
-        ),
+        identities=[
+            _identity(*sample, meets) for sample, meets in zip(samples, tallies["meets"].tolist(), strict=True)
+        ],
+        tallies=tallies.copy(),
+        tensors=[(span.role, span.dtype.name, span.size) for span in log.regions],
+        longest_loads=regions["longest_load"],
         ub_buffers=tuple(UbBuffer(start, end, _source(site)) for start, end, site in log.ub_buffers),
         timeline=_timeline(events, shown, max_slices, us),
         slice_count=int(np.count_nonzero(shown)),

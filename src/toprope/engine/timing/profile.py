@@ -1,13 +1,16 @@
 """The estimated timing of a launch. It is plain data, so that it can outlive the process that ran the kernel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from toprope.chips import Chip, Pipe
+from toprope.dtypes import as_dtype
 from toprope.engine.memory import Role
+from toprope.engine.timing.state import ONE
 
 Kind = Literal["vector", "load", "store", "scalar", "set", "wait"]
 
@@ -58,7 +61,7 @@ class UbBuffer(NamedTuple):
     source: SourceLine
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     chip: Chip
     duration_us: float
@@ -66,11 +69,31 @@ class Profile:
     block_busy_us: NDArray[np.float64]  # by block and pipe
     hbm_us: float  # the time that the launch's traffic takes at HBM's peak
     l2_us: float
-    activities: tuple[Activity, ...]
-    arguments: tuple[Argument, ...]
+    identities: list[
+        tuple[str, Kind, Pipe, SourceLine]
+    ]  # these two make `activities`, which few launches are asked for
+    tallies: NDArray[Any]  # of state.Tally
+    tensors: list[tuple[Role, str, int]]  # and these two `arguments`; sizes are in bytes
+    longest_loads: NDArray[np.int64]
     ub_buffers: tuple[UbBuffer, ...]  # of the first block
     timeline: NDArray[Any]  # of SLICE: the earliest of them, if the launch is long or one of many
     slice_count: int  # in the whole launch
+
+    @cached_property
+    def activities(self) -> list[Activity]:
+        us = 1 / (ONE * self.chip.clock_mhz)
+        rows = zip(self.identities, self.tallies.tolist(), strict=True)
+        return [
+            Activity(*identity, count, time * us, size, conflict * us, *traffic)
+            for identity, (_, _, _, count, time, size, conflict, *traffic) in rows
+        ]
+
+    @property
+    def arguments(self) -> list[Argument]:
+        return [
+            Argument(role, dtype, *(8 * size // as_dtype(dtype).bits for size in (whole, longest)))
+            for (role, dtype, whole), longest in zip(self.tensors, self.longest_loads.tolist(), strict=True)
+        ]
 
     @property
     def cores(self) -> int:

@@ -36,7 +36,7 @@ def bottleneck(profile: Profile) -> str:
 
 def advise(profile: Profile) -> list[Advice]:
     """The most promising first."""
-    rules = (_overlap, _cores, _copy_sizes, _alignment, _repeats, _cache, _vectors, _scalars)
+    rules = (_overlap, _cores, _balance, _copy_sizes, _alignment, _repeats, _cache, _vectors, _scalars)
     found = (advice for rule in rules for advice in rule(profile))
     worthy = (advice for advice in found if advice.stake_us >= _WORTH_SAYING * profile.duration_us)
     return sorted(worthy, key=lambda advice: -advice.stake_us)
@@ -114,14 +114,21 @@ def _cores(profile: Profile) -> Iterator[Advice]:
     elif best < used:
         text = f"starting {used} cores takes longer than their work saves; try about {best}"
         yield Advice("fewer cores", text, gain + (used - best) * dispatch)
-    loads = [float(profile.block_times_us[core::used].sum()) for core in range(used)]
-    text = f"core {loads.index(max(loads))} runs for {readable_time(max(loads))}, and the mean core for "
-    text += f"{readable_time(profile.core_time_us)}; share the work more evenly"
-    if max(loads) > 1.15 * profile.core_time_us:
-        yield Advice("balance", text, max(loads) - profile.core_time_us)
+
+
+def _balance(profile: Profile) -> Iterator[Advice]:
     if waits := [one for one in profile.activities if one.name == "wait for cores"]:
-        stake, worst = _blame(profile, waits, lambda one: one.time_us)
-        yield Advice("balance", f"a core waits {readable_time(stake)} for the others", stake, worst.source)
+        waited, worst = _blame(profile, waits, lambda one: one.time_us)
+        late_start = profile.chip.timing.dispatch_ns * (profile.cores - 1) / 2000  # the mean core's wait for the last
+        yield Advice(
+            "balance", f"a core waits {readable_time(waited)} for the others", waited - late_start, worst.source
+        )
+        return
+    times = [float(profile.block_times_us[core :: profile.cores].sum()) for core in range(profile.cores)]
+    if max(times) > 1.15 * profile.core_time_us:
+        text = f"core {times.index(max(times))} runs for {readable_time(max(times))}, and the mean core for "
+        text += f"{readable_time(profile.core_time_us)}; share the work more evenly"
+        yield Advice("balance", text, max(times) - profile.core_time_us)
 
 
 def _copy_sizes(profile: Profile) -> Iterator[Advice]:
