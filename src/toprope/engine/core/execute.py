@@ -95,14 +95,35 @@ def _reduce(bench: Bench, step: Step) -> None:
 
 
 @native
-def _pad(step: Step, start: int, size: int, pattern: int) -> None:
-    padding = bytes_at(start)
+def _pad(start: int, size: int, pattern: int) -> None:
+    """`pattern` is a word of equal elements."""
+    end = start + size
+    while start + 8 <= end:
+        words_at(start)[0] = pattern
+        start += 8
+    if size >= 8:
+        words_at(end - 8)[0] = pattern
+        return
     for index in range(size):
-        padding[index] = pattern >> 8 * (index & (step.operands[0].bits >> 3) - 1)
+        bytes_at(start)[index] = pattern >> 8 * index
+
+
+@native
+def _copy_burst(destination: int, source: int, size: int) -> None:
+    if size == 4:  # a transpose moves single elements, for which a call would cost more than the copy
+        copy_bytes(destination, source, 4)
+    elif size == 2:
+        copy_bytes(destination, source, 2)
+    else:
+        transfer(destination, source, size)
 
 
 @native
 def _load(bench: Bench, step: Step, address: int) -> None:
+    bits, ones = step.operands[0].bits, 1  # `ones` has a 1 in each element of a word
+    element = low_bits(bits)
+    while bits < 64:
+        ones, bits = ones | ones << bits, 2 * bits
     for burst in range(step.repeats):
         source = address + burst * step.operands[1].repeat_stride
         target = bench.ub + step.operands[0].address + burst * step.operands[0].repeat_stride + step.left
@@ -110,11 +131,11 @@ def _load(bench: Bench, step: Step, address: int) -> None:
         if end - first != step.count:
             fill_bytes(target, POISON, step.count)
         if end > first:
-            transfer(target + first - source, first, end - first)
+            _copy_burst(target + first - source, first, end - first)
         if step.left | step.right:
-            pattern = words_at(target)[0] if step.fill == Fill.FIRST_ELEMENT else step.scalar
-            _pad(step, target - step.left, step.left, pattern)
-            _pad(step, target + step.count, step.right, pattern)
+            value = words_at(target)[0] if step.fill == Fill.FIRST_ELEMENT else step.scalar
+            _pad(target - step.left, step.left, (value & element) * ones)
+            _pad(target + step.count, step.right, (value & element) * ones)
 
 
 @native
@@ -128,7 +149,7 @@ def _store(bench: Bench, step: Step, address: int) -> None:
             bench.arguments[0], bench.arguments[1] = 8 * first, 8 * source
             call(atomic.body, address_of(bench.arguments), 8 * (end - first) // atomic.bits[0])
         elif end > first:
-            transfer(first, source, end - first)
+            _copy_burst(first, source, end - first)
 
 
 @native

@@ -83,7 +83,9 @@ class Recording:
             chosen = entries[(wanted & (steps["region"] & UNCACHED - 1 == number))[entries["step"]]]
             strides = steps["operands"]["repeat_stride"]
             stride = np.where(steps["kind"] == StepKind.LOAD, strides[:, 1], strides[:, 0])
-            shapes = (column[chosen["step"]] for column in (steps["count"], steps["repeats"], stride))
+            joined = np.where(stride == steps["count"], steps["repeats"], 1)  # bursts that touch are one run
+            columns = (steps["count"] * joined, steps["repeats"] // np.maximum(joined, 1), stride)
+            shapes = (column[chosen["step"]] for column in columns)
             start, end = intervals.union(*intervals.expand(chosen["value"], *shapes)[1:])
             self._footprints[number, kind] = list(zip(start.tolist(), end.tolist(), strict=True))
         return self._footprints[number, kind]
