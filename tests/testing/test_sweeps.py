@@ -117,6 +117,12 @@ def test_an_operator_of_one_rank_is_swept_at_that_rank(variant):
     assert (1, 1, 1, 48 * 8192 + 1) in {result.case.swept for result in verdict.with_outcome(Outcome.PASSED)}
 
 
+def test_an_operator_that_limits_its_last_axis_is_swept_below_the_limit(variant):
+    verdict = sweep(variant(before(TILING_START, "assert x.ndim == 2 and x.shape[1] <= 1000")), dtypes=["float32"])
+    assert {(1, 1), (1, 65), (1, 1000)} < {result.case.swept for result in verdict.with_outcome(Outcome.PASSED)}
+    assert (1, 1001) in {result.case.swept for result in verdict.with_outcome(Outcome.REFUSED)}
+
+
 @pytest.mark.parametrize(
     ("anchor", "statement", "code", "words"),
     [

@@ -9,7 +9,7 @@ from toprope.chips import BLOCK_BYTES, REPEAT_BYTES, Chip
 from toprope.runtime.tensors import Shape
 from toprope.testing.cases import Case
 
-MAX_LEADING_ONES = 4
+_MAX_LEADING_ONES = 4
 _MAX_CHANGES = 8
 _MANY_AXES: tuple[Shape, ...] = (
     (),
@@ -33,6 +33,13 @@ def large_size(case: Case, chip: Chip) -> int:
     bytes_per_step = sized(case, 1).input_bytes - sized(case, 0).input_bytes
     size = max(2, chip.vector_cores * chip.ub_bytes * 4 // 3 // max(bytes_per_step, 1))
     return size - size % 1024 or size  # a round size is the likeliest to be accepted
+
+
+def survey_candidates(case: Case, large: int) -> Iterator[Case]:
+    """Many operators insist on a rank, or limit their last axis."""
+    for size in dict.fromkeys([large, min(large, 8192), min(large, 256)]):
+        for ones in range(1 if case.setting.has_n else _MAX_LEADING_ONES + 1):
+            yield replace(case, swept=(*[1] * ones, size))
 
 
 def swept_cases(survey: Case, chip: Chip, tile: int = 0, cores: int = 0, changes: Iterable[int] = ()) -> list[Case]:

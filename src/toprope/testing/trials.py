@@ -109,14 +109,13 @@ def _contents(tensor: Tensor) -> Any:
 
 
 def _survey(subject: Subject, case: Case) -> Result:
-    """Run a large case, at the lowest rank that the operator takes, and see how it is tiled."""
+    """Run the first of some large cases that the operator takes, and see how it is tiled."""
     run, chip = sessions.current, sessions.current.options.chip
     large = shapes.large_size(case, chip)
-    ranks = [replace(case, swept=(1,) * (1 + ones)) for ones in range(shapes.MAX_LEADING_ONES + 1)]
-    for candidate in ranks[:1] if case.setting.has_n else ranks:
+    for candidate in shapes.survey_candidates(case, large):
         with contextlib.suppress(AclError):
             with contextlib.suppress(KernelError):
-                _call(subject, shapes.sized(candidate, large))
+                _call(subject, candidate)
             case = candidate
             break
     cores = max((launch.cores for launch in run.launches), default=0)
