@@ -209,6 +209,15 @@ def test_reductions_along_either_axis(name, dtype, pattern):
     assert_close(result, expected)
 
 
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_extremes_keep_nans_and_infinities(name):
+    x = normal((43, 40))
+    x[range(40), range(40)], x[40], x[41, 7] = np.nan, -np.inf, np.inf
+    call = getattr(adv, f"reduce_{name}")
+    result, _ = run(lambda dst, src: call(dst, src, x.shape, adv.ReducePattern.AR), Blank(43), x)
+    np.testing.assert_array_equal(result, getattr(x, name)(1))
+
+
 @FLOATS
 @pytest.mark.parametrize(("rows", "width", "valid"), [(300, 16, 3), (9, 208, 197), (2, 1040, 1030), (1, 20000, 19999)])
 def test_sum_and_mean_add_neighbours_as_a_tree(rows, width, valid, dtype):

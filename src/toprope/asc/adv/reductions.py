@@ -24,7 +24,7 @@ from toprope.asc.tensors import LocalTensor
 from toprope.chips import BLOCK_BYTES, KIB, REPEAT_BYTES, UB_BYTES
 from toprope.dtypes import DType, float32, int16, int32, uint8
 from toprope.engine.core.vector import MAX_REPEATS
-from toprope.isa.lanes import Lanes, clamp, limits, maximum, minimum
+from toprope.isa.lanes import Lanes, clamp, limits, where
 from toprope.isa.lanewise import FLOATS
 
 
@@ -67,7 +67,13 @@ def _mean(line: Line, dst: Slot, src: Slot) -> None:
     dst.put(line.mean(src.get))
 
 
-_sum, _max, _min = _folding(Lanes.__add__, 0), _folding(maximum, -math.inf), _folding(minimum, math.inf)
+def _keeping(beats: Callable[[Lanes, Lanes], Lanes]) -> Callable[[Lanes, Lanes], Lanes]:
+    """The better of two, or NaN: a NaN sets every bit, which is quicker than choosing it."""
+    return lambda best, new: (where(beats(new, best), new, best).bits() | -new.is_nan().to(int32)).view(float32)
+
+
+_sum = _folding(Lanes.__add__, 0)
+_max, _min = _folding(_keeping(Lanes.__gt__), -math.inf), _folding(_keeping(Lanes.__lt__), math.inf)
 
 
 def _by_pattern(name: str, reduce: Program, *types: DType) -> Callable[..., None]:
