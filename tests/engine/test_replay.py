@@ -139,6 +139,9 @@ def fill(y, value):
     asc.data_copy(tensor_at(y), local, 8)
 
 
+FILLER = asc.jit(fill)
+
+
 def outcomes(kernel, *changes, args=()):
     """The kernel's value, and whether it was replayed: twice at first, then twice after each change."""
     found = []
@@ -283,3 +286,14 @@ def test_barriers_and_atomics_replay_in_order():
             two_stage_sum[5](x, np.zeros_like(x), total)
             np.testing.assert_array_equal(total, 1 + (x * np.roll(x, -1, axis=0)).sum(axis=0))
     assert [launch.replayed for launch in session.launches] == [False, True, True]
+
+
+def test_arguments_are_told_apart_by_name_type_and_sign():
+    x, y = np.ones((2, 8), np.float32)
+    for _ in range(2):
+        x[:], y[:] = 1, 2
+        copier[1](y=x, x=y, count=8)
+        assert x[0] == 2
+        for zero in (0.0, -0.0, np.float32(0), np.float32(-0.0)):
+            FILLER[1](y, zero)
+            assert np.signbit(y[0]) == np.signbit(zero)

@@ -138,7 +138,7 @@ class Guards:
         bases = [base for base in kind.__mro__ if base.__module__ != "builtins" and not _is_trusted(base)]
         if not all(base.__flags__ & _HEAP_TYPE for base in bases):
             raise Doubt
-        self._namespaces.append(ChainMap(*map(vars, bases)))
+        self._namespaces.append(ChainMap(*map(vars, bases)))  # type: ignore[arg-type]
         for base in bases:
             for name, member in vars(base).items():
                 if name.startswith("__") and name != "__repr__" and callable(member):  # called without being named

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 
 from toprope.asc import scalars
-from toprope.asc.prepared import Prepared
+from toprope.asc.prepared import Prepared, key_of, trim
 from toprope.asc.runtime.config import KernelType
 from toprope.engine.cross_core import Contract
 from toprope.engine.hostdata import span_of
@@ -44,6 +44,17 @@ def _is_tensor(value: object) -> bool:
     return hasattr(value, "__span__") or (hasattr(value, "__dlpack__") and not isinstance(value, np.generic))
 
 
+def _described(value: Any, addresses: list[int]) -> Any:
+    """An argument with a Span for each tensor, whose address is added to the list."""
+    if type(value) is np.ndarray or type(value) is Span or _is_tensor(value):
+        span = value if type(value) is Span else span_of(value)
+        addresses.append(span.address)
+        return span
+    if type(value) is tuple or (type(value) is list and any(map(_is_tensor, value))):
+        return tuple([_described(item, addresses) for item in value])
+    return value
+
+
 class Kernel:
     """Launch it as `kernel[cores](...)`, or call it from another kernel."""
 
@@ -66,6 +77,7 @@ class Kernel:
             place for place, each in enumerate(parameters) if each.annotation in (int, float, "int", "float")
         ]
         self.recordings: dict[object, Any] = {}
+        self._prepared: dict[object, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for place in self._numbers:
@@ -92,15 +104,19 @@ class Kernel:
         return Prepared(self, cores, args, kwargs)
 
     def _launch(self, cores: int, /, *args: Any, **kwargs: Any) -> None:
-        def described(value: Any) -> Any:
-            if isinstance(value, tuple | list) and not isinstance(value, Span) and any(map(_is_tensor, value)):
-                return tuple(map(described, value))
-            return span_of(value) if _is_tensor(value) else value
-
-        prepared = self.prepare(
-            cores, *map(described, args), **{name: described(value) for name, value in kwargs.items()}
-        )
-        prepared.bind([span.address for span in prepared.spans])()
+        addresses: list[int] = []
+        given = tuple([_described(value, addresses) for value in args])
+        positional = len(addresses)
+        named = {name: _described(value, addresses) for name, value in kwargs.items()}
+        if len(addresses) > positional:  # the signature decides the order of these tensors
+            prepared = self.prepare(cores, *given, **named)
+            prepared.bind([span.address for span in prepared.spans])()
+            return
+        key = key_of((cores, given, *named.items()))
+        if (known := self._prepared.get(key)) is None:
+            known = self._prepared[key] = self.prepare(cores, *given, **named)
+            trim(self._prepared)
+        known.bind(addresses)()
 
 
 @overload

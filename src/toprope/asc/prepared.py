@@ -22,6 +22,7 @@ from toprope.sessions import Options
 if TYPE_CHECKING:
     from toprope.asc.kernel import Kernel
 
+_FLOATS = (float, complex, np.inexact)
 MAX_RECORDINGS = 64  # of one kernel; the oldest goes first
 
 
@@ -73,7 +74,7 @@ class Prepared:
         self._args, self._kwargs = call.args, call.kwargs
         self.sizes = [span.size for span in self.spans]
         layout = tuple(span[1:] for span in self.spans)
-        self.key = _Key(self.cores, layout, self._key((*self._args, *self._kwargs.items())))
+        self.key = _Key(self.cores, layout, key_of((self._args, *self._kwargs.items())))
 
     def bind(self, addresses: Sequence[int]) -> "Bound":
         """The launch with its tensors at these addresses, one for each of `spans`."""
@@ -130,14 +131,19 @@ class Prepared:
             return value.item() if is_constant else SCALAR_TYPES[as_dtype(value.dtype)].of(value.item())
         return value if is_constant else run_time(value)
 
-    def _key(self, value: Any) -> object:
-        if type(value) is tuple:
-            return tuple(map(self._key, value))
-        if isinstance(value, Struct):
-            return value.key()
-        if isinstance(value, float | complex):  # -0.0 equals 0.0
-            return type(value), repr(value)
-        return (type(value), value) if isinstance(value, (_Region, *CONSTANTS)) else id(value)
+
+def key_of(value: Any) -> object:
+    """Equal for arguments that give the same launch, wherever their tensors lie. Other objects must be kept alive."""
+    kind = type(value)
+    if kind is Span:
+        return kind, value[1:]
+    if kind is tuple:
+        return tuple(map(key_of, value))
+    if isinstance(value, _FLOATS):  # -0.0 equals 0.0
+        return kind, repr(value)
+    if isinstance(value, CONSTANTS) or kind is _Region:
+        return kind, value
+    return value.key() if isinstance(value, Struct) else id(value)
 
 
 class _Key(tuple[object, ...]):
@@ -204,5 +210,9 @@ class Bound:
         if guards and log:
             recordings = prepared.kernel.recordings
             recordings[self._key(options)] = _Proof(prepared.key, Recording(log, harmless), guards, tuple(launch.notes))
-            for key in list(recordings)[:-MAX_RECORDINGS]:
-                recordings.pop(key, None)
+            trim(recordings)
+
+
+def trim(cache: dict[object, Any]) -> None:
+    for key in list(cache)[:-MAX_RECORDINGS]:
+        cache.pop(key, None)

@@ -205,7 +205,7 @@ class LocalTensorAuto(LocalTensor):
         known = buffers.get(tuple(path))
         if known is None or known[1] - known[0] < size:
             known = buffers[tuple(path)] = issue(Op.INIT_BUFFER, 0, size)
-        self.dtype, self.words = dtype, (*known[:3], dtype.code)
+        self.dtype, self.words = dtype, (known[0], known[1], known[2], dtype.code)
 
 
 class LocalMemAllocator:
