@@ -15,7 +15,7 @@ def python_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(python_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n\n".join(python_in(page)), "utf-8")
