@@ -61,3 +61,10 @@ def test_the_result_in_the_given_types_passes_too():
     for got, expected in [(x, []), (cancels(x), []), (x + np.float16(0.2), ["mismatch"])]:
         findings, _ = Comparison(cancels, {"x": x}, {"y": got}, None, None).run()
         assert [finding.code for finding in findings] == expected
+
+
+@pytest.mark.parametrize(("dtype", "codes"), [(np.float16, []), (np.float32, ["mismatch"])])
+def test_a_wide_output_has_the_tolerance_of_a_narrow_input(dtype, codes):
+    x = np.ones(3, dtype)
+    findings, _ = Comparison(np.square, {"x": x}, {"y": np.full(3, 1.001, np.float32)}, None, None).run()
+    assert [finding.code for finding in findings] == codes

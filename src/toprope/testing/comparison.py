@@ -108,7 +108,7 @@ class Comparison:
 
     def _tolerances(self, got: Array, wanted: Array) -> tuple[float, float]:
         """A sum near zero has the error of its terms, so the default `atol` follows the output's usual size."""
-        rtol = RTOL.get(got.dtype.name, 0.0) if self.rtol is None else self.rtol
+        rtol = self._usual_rtol(got) if self.rtol is None else self.rtol
         if self.atol is not None or got.dtype.name not in RTOL:
             return rtol, self.atol or 0.0
         sample = np.abs(wanted.ravel()[:: wanted.size // _SAMPLED_ELEMENTS | 1].astype(np.float64))
@@ -117,6 +117,11 @@ class Comparison:
         if sample.size < _ENOUGH_ELEMENTS:
             usual = max(usual, 1.0)
         return rtol, max(rtol * usual, _SMALLEST_STEP[got.dtype.name] if rtol else 0.0)
+
+    def _usual_rtol(self, got: Array) -> float:
+        """A float32 statistic of float16 data may have passed through float16."""
+        first = next((value for value in self.arguments.values() if isinstance(value, np.ndarray)), got)
+        return max(RTOL[got.dtype.name], RTOL.get(first.dtype.name, 0.0)) if got.dtype.name in RTOL else 0.0
 
     def _element(self, name: str, index: tuple[Any, ...], got: Array, wanted: Array) -> str:
         inputs = [
