@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import toprope
 from toprope.cxx.api.tiling_keys import Parameter, Template
+from toprope.cxx.folders.conditions import for_device
 from toprope.cxx.folders.layout import Folder
 from toprope.errors import BuildError, UsageError
 from toprope.programs import run_program
@@ -168,6 +169,22 @@ def test_where_auto_sync_is_set(tmp_path, cmake, listed, auto_sync):
     assert Folder.at(tmp_path / "math/op").kernel_settings("Op", "ascend910b").auto_sync is auto_sync
 
 
+@pytest.mark.parametrize(
+    ("condition", "kept"),
+    [
+        ("ifdef __CCE_KT_TEST__", "else"),
+        ("ifndef __CCE_KT_TEST__", "then"),
+        ("if __CCE_AICORE__ >= 220 && !(defined(__NPU_ARCH__) && (__NPU_ARCH__ == 3003 || \\\n OTHER))", "then else"),
+        ("if defined(__CCE_AICORE__) && (__CCE_AICORE__ == 310) && OTHER", "else"),
+        ("if OTHER(1) || __NPU_ARCH__ != 3510", "then"),
+        ("if ORIG_DTYPE_X == DT_FLOAT", "then else"),
+    ],
+)
+def test_only_branches_that_are_surely_dead_are_ignored(condition, kept):
+    code = f"#{condition}\nthen\n#if 0\nnested\n#endif\n#else\nelse\n#endif\nafter"
+    assert for_device(code).split() == [*kept.split(), "after"]
+
+
 @settings(derandomize=True, max_examples=30)
 @given(st.sampled_from([0, 1, 2, 7, 8, 40]), st.sampled_from([0, 27]), st.integers(0, 1))
 def test_a_key_gives_back_its_arguments(size, dtype, flag):
@@ -186,6 +203,7 @@ def test_an_example_runs_through_handwritten_op_api_code(run):
         assert [list(map(int, row.split())) for row in rows] == [
             (one * factor + one.sum(0)).ravel().tolist() for one in (x, 10 * x)
         ]
+        assert [launch.kernel for launch in result.launches].count("scale") == 2
         sizes.append(int(size))
     assert sizes[0] < sizes[1]  # the second is GetLinearWorkspaceSize, which reuses nothing
 

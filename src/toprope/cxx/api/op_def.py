@@ -92,7 +92,7 @@ def _ignored(owner: str, names: str) -> None:
 
 
 def _add_config(core: Record, family: str, config: Record | None = None) -> Record:
-    core.parts["configs"][family] = config.copy() if config else Record()
+    core.parts["configs"][family.lower()] = config.copy() if config else Record()
     return core
 
 
@@ -204,6 +204,7 @@ OpAICoreConfig(const OpAICoreConfig& other) : Object(toprope::copy_record(other)
             "OpAICoreDef",
             "SetTiling(gert::OpImplRegisterV2::TilingKernelFunc function); LaunchWithZeroEleOutputTensors(bool flag)",
         )
+        header.text("void* GetCheckSupport() const { return nullptr; }")
         _ignored("OpAICoreDef", "SetCheckSupport SetOpSelectFormat SetOpSpecInfo SetOpSupportInfo SetParamGeneralize")
     with header.wrapper("OpAICPUDef"):
         for _name in ("Engine", "ComputeCost", "OpKernelLib", "KernelSo", "FunctionName"):

@@ -22,11 +22,11 @@ _CONTEXTS = """tiling_context tiling_parse_context infer_shape_context infer_dat
     kernel_context kernel_run_context extended_kernel_context shape storage_shape storage_format tensor runtime_attrs
     continuous_vector tiling_data compute_node_info"""
 _COMMON = """log/log log/error_code util/shape_util util/platform_util util/const_util util/fp16 util/bfloat16
-    tiling_base_util infershape_elewise_util infershape_broadcast_util infershape_reduce_util"""
+    util/opbase_export tiling_base_util infershape_elewise_util infershape_broadcast_util infershape_reduce_util"""
 _OTHERS = """op_host_prelude register/op_def_registry register/op_def register/op_impl_registry
     register/op_impl_kernel_registry register/device_op_impl_registry register/op_config_registry
     register/tilingdata_base platform/platform_info platform/platform_infos_def platform/platform_info_def
-    platform/soc_spec graph/operator tiling/tiling_api"""
+    platform/soc_spec register/register_types graph/operator tiling/tiling_api"""
 _PROTOTYPE_PARTS = "INPUT OPTIONAL_INPUT DYNAMIC_INPUT OUTPUT DYNAMIC_OUTPUT ATTR REQUIRED_ATTR DATATYPE GRAPH"
 _LIBRARIES = {
     "math": f"{UNARY} axpy clamp cumsum exp fmod power round xor",
@@ -35,6 +35,7 @@ _LIBRARIES = {
     "reduce": "mean reduce sum",
     "sort": "sort topk",
     "pad": "broadcast pad",
+    "broadcast": "broadcast",
 }
 _PREFIXES = ("", "op_common/", "op_host/", "op_common/op_host/")
 ALIASES = {
@@ -45,6 +46,7 @@ ALIASES = {
     ),
     "toprope/math_util.h": " ".join(f"{prefix}util/math_util.h {prefix}tiling_base_util.h" for prefix in _PREFIXES)
     + " op_kernel/math_util.h op_kernel/platform_util.h",
+    "toprope/tiling_steps.h": " ".join(f"{prefix}tiling_base_class.h" for prefix in _PREFIXES),
     "tiling/tiling_api.h": " ".join(
         f"{prefix}/{group}/{name}_tiling.h"
         for prefix in ("tiling", "adv_api")
@@ -114,7 +116,9 @@ def broadcast_into(one: Sequence[int], other: Sequence[int], address: int = 0) -
 header.text("""
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-namespace optiling {}
+#define OPBASE_API
+#define FUNC_CHECK_SUPPORTED "check_supported"
+namespace optiling { struct OpCheckFuncHelper { template <typename... Args> OpCheckFuncHelper(Args...) {} }; }
 using std::map, std::string, std::vector;
 namespace AscendC {}
 namespace toprope {
@@ -185,6 +189,7 @@ template <typename T> bool GetConstInt(const gert::ExtendedKernelContext* contex
     gert::Shape values;
     return GetConstIntToShape(context, index, values) && !values.IsScalar() && (value = values[0], true);
 }
+inline bool IsRegbaseSocVersion(const void*) { return false; }
 template <typename T> const char* GetOpInfo(const T&) { return ""; }
 inline const char* GetSafeStr(const char* text) { return text; }""")
     for _name, _answer in {

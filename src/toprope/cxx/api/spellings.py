@@ -20,8 +20,12 @@ _BASIC = [
 ]
 _NAMES = [
     *_OTHERS.split(),
+    *(f"{folder}pad/{name}.h" for folder in ("", "lib/", "adv_api/") for name in ("broadcast", "pad")),
     *(folder + name for folder in ("", "basic_api/") for name in _BASIC),
-    *(f"lib/math/kernel_operator_{name}_intf.h adv_api/math/{name}.h" for name in _MATH.split()),
+    *(
+        f"lib/math/kernel_operator_{name}_intf.h adv_api/math/{name}.h lib/math/{name}.h math/{name}.h"
+        for name in _MATH.split()
+    ),
     *(f"lib/{name}/kernel_operator_{name}_intf.h adv_api/{name}/{name}.h" for name in _LIBRARIES.split()),
 ]
 

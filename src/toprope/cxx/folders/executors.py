@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from toprope import sessions
 from toprope.cxx import bridge
 from toprope.cxx.api import acl, aclnn
 from toprope.cxx.folders import loading
@@ -194,11 +195,19 @@ def _call(definition: OpDef, groups: Groups) -> tuple[list[Any], list[Any], dict
 
 
 def launch(name: str, executor: OpenExecutor | None, groups: Groups, *, on_aicpu: bool = False) -> None:
-    definition = loading.find_definition(name, on_aicpu=on_aicpu)
-    if reported := [values[1] for kind, values in groups if kind == "outshape"]:
-        marked = [replace(one, data_dependent=index in reported) for index, one in enumerate(definition.outputs)]
-        definition = replace(definition, outputs=marked)
+    definition = loading.find_definition(name, on_aicpu=on_aicpu).on(sessions.current.options.chip)
     inputs, outputs, attrs = _call(definition, groups)
+    reported = [values[1] for kind, values in groups if kind == "outshape"]
+    read = {tensor.storage for argument in inputs for tensor in members(argument)}
+    marked = [
+        replace(
+            one,
+            data_dependent=one.data_dependent or index in reported,
+            partial=any(tensor.storage in read for tensor in members(outputs[index])),  # it is changed in place
+        )
+        for index, one in enumerate(definition.outputs)
+    ]
+    definition = replace(definition, outputs=marked, chips=list(definition.chips))
     required(executor, "the executor").builder.launch(definition, inputs, outputs, attrs, absent=True)
 
 

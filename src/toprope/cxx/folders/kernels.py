@@ -1,7 +1,7 @@
 """Picks the build of a folder's kernel that one call needs: its dtypes, its tiling key and its tiling structs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from toprope.cxx import kernels
 from toprope.cxx.api import ge
 from toprope.cxx.api.op_def import Registry
 from toprope.cxx.api.tiling_keys import KERNEL_TYPES, Template
+from toprope.cxx.folders.conditions import for_device
 from toprope.cxx.folders.layout import Folder, KernelSettings, code_of, plain
 from toprope.cxx.folders.linking import Options
 from toprope.dtypes import DT_NAMES
@@ -42,7 +43,8 @@ def kernel_dirs(folder: Folder) -> list[Path]:
     files = {
         f"{name}/{path.relative_to(home)}": f'#include "{path}"\n'
         for name, home in homes.items()
-        for path in home.rglob("*.*")
+        for path in home.rglob("*")
+        if path.is_file()
     }
     tree = cached_tree(files | {".here/a/b/.keep": ""})
     return [folder.part("op_kernel"), tree / ".here", tree / ".here/a", tree / ".here/a/b", tree]
@@ -50,8 +52,7 @@ def kernel_dirs(folder: Folder) -> list[Path]:
 
 def tiling_structs(folder: Folder, registry: Registry, operator: str, key: int | None = None) -> str:
     """The kernel's form of the structs that host macros declare for `operator`."""
-    code = "".join(map(code_of, folder.files("op_kernel", headers=True)))
-    in_kernel = re.findall(r"\bREGISTER_TILING_DEFAULT\s*\(\s*(\w+)", code)
+    in_kernel = re.findall(r"\bREGISTER_TILING_DEFAULT\s*\(\s*(\w+)", folder.kernel_code())
     own = {name: kind for name, kind in registry.tilings.items() if re.fullmatch(rf"{operator}(_\d+)?", name)}
     own = {name: kind for name, kind in own.items() if kind not in in_kernel}
 
@@ -94,12 +95,11 @@ def find_entry(folder: Folder, operator: str, settings: KernelSettings, hints: d
     names = {plain(hints.get("opInterface.value", operator)), plain(operator)}
     sources = [settings.source] if settings.source and settings.source.is_file() else folder.files("op_kernel")
     for path in sorted(sources, key=lambda path: (plain(path.stem) not in stems, len(path.parts))):
-        found = [Entry(path, name, bool(template)) for template, name in _ENTRY.findall(code_of(path))]
+        found = [Entry(path, name, bool(template)) for template, name in _ENTRY.findall(for_device(code_of(path)))]
         is_named = path == settings.source or plain(path.stem) in stems
-        # Where #if picks among several forms, the others are for newer chips, and those are all templates.
         found = [one for one in found if plain(one.name) in names] or (found if is_named else [])
         if found:
-            return min(found, key=lambda one: one.is_template)
+            return found[0]
     # A header or a macro may hold the function, which then has CANN's default name.
     named = (path for path in sources if plain(path.stem) in stems)
     return next((Entry(path, hints.get("opInterface.value", path.stem), False) for path in named), None)
@@ -118,7 +118,7 @@ class Variants:
     _built: dict[tuple[Any, ...], kernels.Kernel] = field(default_factory=dict)
 
     def __call__(self, context: Context, tiling: Tiling) -> "_WithShapes":
-        key = tiling.key, tiling.batch_mode, *_type_defines(context)
+        key = tiling.key, tiling.batch_mode, tuple(_type_defines(context))
         if key not in self._built:
             self._built[key] = self._load(*key)
         return _WithShapes(self._built[key], context)
@@ -132,11 +132,11 @@ class Variants:
         templates = self.registry.templates
         return templates.get(self.operator) or next(iter(templates.values()), None)
 
-    def _load(self, key: int, batch_mode: bool, *type_defines: str) -> kernels.Kernel:
+    def _load(self, key: int, batch_mode: bool, type_defines: Sequence[str]) -> kernels.Kernel:
         if self.entry is None:
             raise UnsupportedError(f"{self.folder.path} has no Ascend C kernel of {self.operator} for this chip")
         name, preamble = self.entry.name, CODE_MACROS + tiling_structs(self.folder, self.registry, self.operator, key)
-        keys = branch_keys("".join(map(code_of, {self.entry.path, *self.folder.files("op_kernel", headers=True)})))
+        keys = branch_keys(self.folder.kernel_code() + for_device(code_of(self.entry.path)))
         if keys and key not in keys and not self.entry.is_template:
             message = f"the tiling key is {key}, and kernel {name} has branches only for {sorted(keys)}"
             raise refusal(Status.FIND_KERNEL_ERROR, message, kind="tiling-mismatch")

@@ -9,13 +9,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from toprope.cxx.folders.conditions import for_device
 from toprope.errors import UsageError
 from toprope.toolchain import read_source
 
 _PARTS = ("op_host", "op_kernel", "op_kernel_aicpu")
 _SOURCES = (".cpp", ".cc", ".cxx", ".asc")
 # In the name of a file or subfolder. A2 and A3 are arch22, formerly arch32.
-_OTHER_CHIPS = re.compile(r"arch(?!22|32)\d\d|regbase|^v35$|^ascend(?!910b|910_93)\d|^kirin|_apt\.|_950\b")
+_OTHER_CHIPS = re.compile(r"(?<![a-z])arch(?!22|32)\d\d|regbase|^v35$|^ascend(?!910b|910_93)\d|^kirin|_apt\.|_950\b")
 _COMMENTS = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*|/\*[\s\S]*?\*/')
 _KEYWORD = re.compile(r"[A-Z][A-Z_]+")
 
@@ -36,7 +37,7 @@ def _without_comments(text: str) -> str:
 
 
 def _has_parts(path: Path) -> bool:
-    is_unit_tests = Path(os.path.abspath(path)).match("tests/ut")  # whose folders are named after the parts
+    is_unit_tests = Path(path).resolve().match("tests/ut")  # whose folders are named after the parts
     return not is_unit_tests and any((path / part).is_dir() for part in _PARTS)
 
 
@@ -52,7 +53,7 @@ def is_operator(path: Path) -> bool:
 
 def enclosing(path: Path) -> "Folder | None":
     """The operator folder that `path` is, or is inside."""
-    path = Path(os.path.abspath(path))
+    path = Path(path).resolve()
     return next((Folder(one) for one in (path, *path.parents) if _has_parts(one)), None)
 
 
@@ -63,7 +64,7 @@ def involves_folder(paths: Sequence[Path]) -> bool:
 def home_of(path: Path) -> "Folder | None":
     """The folder among whose examples or tests `path` is."""
     folder = enclosing(path)
-    is_inside = folder and Path(os.path.abspath(path)).relative_to(folder.path).parts[:1] in [("examples",), ("tests",)]
+    is_inside = folder and Path(path).resolve().relative_to(folder.path).parts[:1] in [("examples",), ("tests",)]
     return folder if is_inside else None
 
 
@@ -100,7 +101,7 @@ class Folder:
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "Folder":
-        if not is_operator(folder := Path(os.path.abspath(path))):
+        if not is_operator(folder := Path(path).resolve()):
             raise UsageError(f"{path} is not an operator folder: it holds none of {', '.join(_PARTS)}")
         return cls(folder)
 
@@ -113,7 +114,7 @@ class Folder:
         return self.path if name in ("op_host", "op_kernel") and not _has_parts(self.path) else self.path / name
 
     def files(self, part: str, *, headers: bool = False, any_chip: bool = False) -> list[Path]:
-        suffixes = (*_SOURCES, ".h", ".hpp") if headers else _SOURCES
+        suffixes = (*_SOURCES, ".h", ".hpp", ".inl", ".inc") if headers else _SOURCES
         paths = sorted(self.part(part).rglob("*"))
         if self.part(part) == self.path:
             listed = (path for path in self.path.iterdir() if path.suffix.lower() in suffixes)
@@ -124,6 +125,10 @@ class Folder:
             if path.suffix.lower() in suffixes
             and (any_chip or not any(map(_OTHER_CHIPS.search, path.relative_to(self.path).parts)))
         ]
+
+    def kernel_code(self) -> str:
+        """All of op_kernel, to search."""
+        return "".join(for_device(code_of(path)) for path in self.files("op_kernel", headers=True))
 
     def host_sources(self, *, any_chip: bool = False) -> list[Path]:
         sources = self.files("op_host", any_chip=any_chip)
@@ -144,11 +149,15 @@ class Folder:
         dirs += [path for other in self.dependencies for path in (other.part("op_host"), *other.api_dirs())]
         return [path for path in dirs if path.is_dir()]
 
+    def declaration_dirs(self) -> list[Path]:
+        """The repository's copies of CANN's headers. They serve for those that we do not have."""
+        return [self.root / name for name in ("common/stub/op_api", "common/inc/external")] if self.root else []
+
     def _calls(self, command: str) -> list[dict[str, list[str]]]:
         return list(cmake_calls([self.path, self.path / "op_host", self.path / "op_kernel"], command))
 
     def module_setting(self, keyword: str) -> list[str]:
-        return [word for call in self._calls("add_modules_sources") for word in call.get(keyword, [])]
+        return [word for call in self._calls("add_(?:all_)?modules_sources") for word in call.get(keyword, [])]
 
     @property
     def has_generated_aclnn(self) -> bool:

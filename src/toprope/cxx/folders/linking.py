@@ -3,7 +3,7 @@
 import ctypes
 import re
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from toprope.cxx import bridge, building
 from toprope.cxx.folders.layout import Folder, code_of
 from toprope.cxx.headers import include_dir
 from toprope.errors import BuildError, UnsupportedError
-from toprope.toolchain import Unit, demangle
+from toprope.toolchain import CompileError, Unit, compile_unit, demangle
 
 _CLASS_TABLES = ("_ZTV", "_ZTI")  # the symbols of a class's virtual functions and of its type
 _VIRTUAL_FUNCTIONS = 64
@@ -30,8 +30,7 @@ class Options:
 def host_unit(folder: Folder, source: Path, options: Options, prelude: str, *more: Path) -> Unit:
     """A source has the same unit whichever folder needs it, so that it is built once."""
     dirs = [*options.include_dirs, *folder.host_dirs(), *more, include_dir()]
-    if folder.root:  # declarations of CANN's own operators, for those that we have none of
-        dirs.append(folder.root / "common/stub/op_api")
+    dirs += folder.declaration_dirs()
     return Unit(
         source,
         None,
@@ -42,21 +41,47 @@ def host_unit(folder: Folder, source: Path, options: Options, prelude: str, *mor
     )
 
 
-def link(units: Sequence[Unit], spare: Mapping[Path, Unit], support: Sequence[Path | str]) -> Path:
-    """A library of `units`, and of those in `spare` that define a function that it would lack."""
+def link(
+    units: Sequence[Unit],
+    spare: Mapping[Path, Unit],
+    support: Sequence[Path | str],
+    *,
+    preferred: Collection[Path] = (),
+    doubtful: Collection[Path] = (),
+) -> Path:
+    """A library of `units`, and of those in `spare` that define a function that it would lack.
+
+    `preferred` sources replace even what `support` defines, and `doubtful` ones are left out if they do not compile.
+    """
     units, spare = list(units), dict(spare)
+    libraries = [ctypes.CDLL(None), bridge.runtime(), *(bridge.load(one) for one in support if isinstance(one, Path))]
     while True:
         library = building.build(units, support)
-        missing = _missing_functions(library, tuple(one for one in support if isinstance(one, Path)))
-        names = {re.sub(r"\[abi:\w+]|.* for ", "", name).partition("(")[0] for name in missing.values()}
-        found = (path for name in sorted(names) for path in defining(spare, name.rpartition("::")[2]))
-        if not (needed := dict.fromkeys(found)):
+        wanted = _wanted_functions(library)
+        missing = [symbol for symbol in wanted if not any(hasattr(one, symbol) for one in libraries)]
+        own = [path for path in spare if path in preferred]
+        found = [path for symbol in missing for path in defining(spare, _bare(wanted[symbol]))]
+        found += [path for name in wanted.values() if name.startswith("l0op::") for path in defining(own, _bare(name))]
+        if not found:
             break
-        units += map(spare.pop, needed)
+        joining = map(spare.pop, dict.fromkeys(found))
+        units += [unit for unit in joining if unit.path not in doubtful or _compiles(unit)]
     if not missing:
         return library
     text = '#include "toprope/bridge.h"\n' + "".join(map(_stand_in, missing))
     return building.build([*units, Unit(include_dir() / "missing.cpp", text, (), [include_dir()])], support)
+
+
+def _bare(name: str) -> str:
+    """The function's own name, or the class of a table."""
+    return re.sub(r"\[abi:\w+]|.* for ", "", name).partition("(")[0].rpartition("::")[2]
+
+
+def _compiles(unit: Unit) -> bool:
+    try:
+        return bool(compile_unit(unit))
+    except CompileError:
+        return False
 
 
 def _stand_in(symbol: str) -> str:
@@ -91,14 +116,11 @@ def _symbols(library: Path, *options: str) -> list[str]:
 
 
 @cache
-def _missing_functions(library: Path, support: tuple[Path, ...]) -> dict[str, str]:
-    """Symbols with their readable names. Those of the system's libraries are listed with a version."""
-    known = [ctypes.CDLL(None), bridge.runtime(), *map(bridge.load, support)]
+def _wanted_functions(library: Path) -> dict[str, str]:
+    """Undefined symbols with their readable names. Those of the system's libraries are listed with a version."""
     pairs = zip(_symbols(library, "-up"), _symbols(library, "-upC"), strict=True)
     return {
         symbol: name
         for symbol, name in pairs
-        if ("(" in name or symbol.startswith(("aclnn", *_CLASS_TABLES)))
-        and "@" not in symbol
-        and not any(hasattr(one, symbol) for one in known)
+        if ("(" in name or symbol.startswith(("aclnn", *_CLASS_TABLES))) and "@" not in symbol
     }

@@ -94,7 +94,10 @@ class Loaded:
         }
         units = [self._unit(folder, path) for path in sources]
         units += self._borrowed(sources, spare)
-        return _registry_of(link(units, spare, [support_library(*HOST_MODULES)]))
+        # CANN builds all that lies directly in op_host, and tiling for our chips may ask a newer chip's class first.
+        beside = [path for path in folder.host_sources(any_chip=True) if path.parent == folder.part("op_host")]
+        newer = {path: self._unit(folder, path) for path in beside if all(path != unit.path for unit in units)}
+        return _registry_of(link(units, spare | newer, [support_library(*HOST_MODULES)], doubtful=newer))
 
     def _unit(self, folder: Folder, path: Path) -> Unit:
         return host_unit(folder, path, self.options, "op_host_prelude.h")
@@ -102,13 +105,9 @@ class Loaded:
     def _borrowed(self, sources: list[Path], spare: dict[Path, Unit]) -> Iterator[Unit]:
         """Other sources that register something of this folder's operators, which its own do not."""
         own = "".join(map(code_of, sources))
-        newer = {
-            path: self._unit(self.folder, path)
-            for path in self.folder.host_sources(any_chip=True)
-            if path not in sources
-        }
-        if not any(family in own for family in _FAMILIES):
-            newer = {}
+        # A newer chip's file may hold the registration for all chips.
+        others = self.folder.host_sources(any_chip=True) if any(family in own for family in _FAMILIES) else []
+        newer = {path: self._unit(self.folder, path) for path in others if path not in sources}
         for name in re.findall(r"\bOP_ADD\s*\(\s*(\w+)", own):
             for stage, macro in _STAGES.items():
                 pattern = rf"\b{macro}\s*\(\s*{name}\s*\)"

@@ -39,6 +39,9 @@ def run_folders(
         one.register()
     text = "".join(code_of(source) for source in sources if source.suffix in programs.SUFFIXES)
     homes = _api_homes(loaded, text)
+    for folder in _other_operators(loaded, homes, text):
+        loaded.append(Loaded(folder, options))
+        loaded[-1].register()
     headers = [*options.include_dirs, *_api_headers(loaded, homes)]
     return programs.run_program(sources, arguments, defines, headers, link=_api_library(loaded, homes, text, headers))
 
@@ -49,7 +52,7 @@ def _example(folder: Folder) -> Path:
     found = mentioning(found, "aclnn") or found
     if not found:
         raise UsageError(
-            f"{folder.path} has no example; name a program after the folder, or sweep it with `toprope test`"
+            f"{folder.path} has no example. Add a source with a main to the command, or use `toprope test`"
         )
     usual = plain(f"test_aclnn_{folder.path.name}")
     chosen, *others = sorted(found, key=lambda path: -SequenceMatcher(None, plain(path.stem), usual).ratio())
@@ -82,6 +85,16 @@ def _api_homes(loaded: Sequence[Loaded], program: str) -> list[Folder]:
     return list(dict.fromkeys(homes))
 
 
+def _other_operators(loaded: Sequence[Loaded], homes: Sequence[Folder], program: str) -> list[Folder]:
+    """The neighbours whose generated aclnn headers the program includes."""
+    known = [path.stem for home in homes for folder in home.api_dirs() for path in folder.glob("aclnn_*.h")]
+    known += [f"aclnn_{name}" for one in loaded for name in (one.folder.path.name, *one.definitions)]
+    stems = (Path(path).stem for path in _INCLUDE.findall(program))
+    wanted = (stem for stem in stems if stem.startswith("aclnn_") and plain(stem) not in map(plain, known))
+    found = (homes[0].neighbour(stem.removeprefix("aclnn_")) for stem in wanted)
+    return [folder for folder in dict.fromkeys(found) if folder and folder.has_generated_aclnn]
+
+
 def _api_headers(loaded: Sequence[Loaded], homes: Sequence[Folder]) -> list[Path]:
     """Hand-written aclnn headers as CANN installs them, and CANN's spellings of the generated ones."""
     files = {}
@@ -95,8 +108,12 @@ def _api_headers(loaded: Sequence[Loaded], homes: Sequence[Folder]) -> list[Path
     for home in reversed(homes):
         for path in (path for folder in home.api_dirs() for path in folder.glob("aclnn*.h")):
             files[path.name] = files[f"aclnnop/{path.name}"] = f'#include "{path}"\n'
-    root = homes[0].root
-    return [cached_tree(files), *([root / "common/inc/op_api", root / "common/inc"] if root else [])]
+    if root := homes[0].root:
+        shared = [root / "common/inc/op_api", root / "common/inc"]
+        for path in (path for folder in shared + homes[0].declaration_dirs() for path in folder.glob("aclnn_util.h")):
+            files[path.name] = files[f"aclnnop/{path.name}"] = f'#include "{path}"\n'
+        return [cached_tree(files), *shared]
+    return [cached_tree(files)]
 
 
 def _inner(definition: OpDef) -> OpDef:
@@ -134,4 +151,5 @@ def _api_library(
         units.append(Unit(include_dir() / "exports.cpp", prelude + text, (), [*generated, include_dir()], ["-g1"]))
     if not units:
         return []
-    return [link(units, spare, [support_library(*HOST_MODULES), support_library(*_API_MODULES)])]
+    support = [support_library(*HOST_MODULES), support_library(*_API_MODULES)]
+    return [link(units, spare, support, preferred=[path for one in loaded for path in one.folder.api_sources()])]

@@ -1,7 +1,6 @@
 """Builds and runs a folder's kernel unit tests, with the system's GoogleTest."""
 
 import contextlib
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -26,13 +25,13 @@ int main(int count, char** words) { return testing::InitGoogleTest(&count, words
 
 def is_among(path: Path) -> bool:
     """Whether `path` is a kernel unit test, or a folder that leads to them."""
-    place = Path(os.path.abspath(path)).as_posix()
+    place = path.resolve().as_posix()
     return bool(re.search(rf"/{_PLACE}(/|$)", place)) or (place.endswith(("/tests", "/tests/ut")) and path.is_dir())
 
 
 def run(loaded: Loaded, paths: Sequence[Path], arguments: Sequence[str]) -> int:
     folder, chip = loaded.folder, sessions.current.options.chip
-    tests = [Path(os.path.abspath(path)) for path in paths if path.is_file()] or [
+    tests = [path.resolve() for path in paths if path.is_file()] or [
         path for path in folder.files(str(_PLACE)) if path.name.startswith("test_")
     ]
     if not tests:

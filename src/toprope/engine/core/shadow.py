@@ -64,6 +64,9 @@ def consume(m: Machine, shade: int, as_address: int) -> None:
 def _lane_shade(m: Machine, operand: Operand, repeat: int, lane: int) -> int:
     position = lane_bit(operand, repeat, lane)
     shade = highest_byte(m.core[0].shadow + (position >> 3), operand.bits + 7 >> 3)
+    if shade > Shade.FRESH and m.origins[shade].source == Source.PADDING:
+        # Narrow elements are also computed a word at a time, and the last word then ends in a copy's padding.
+        shade = highest_byte(m.core[0].shadow + (position >> 3), 1)
     if Shade.DATA < shade < Shade.FRESH:
         return Shade.FRESH if operand.bits == 1 and position & 7 >= Shade.FRESH - shade else Shade.DATA
     return shade

@@ -7,7 +7,7 @@
 #include "level0/reduce_sum_op.h"
 
 namespace l0op {
-const aclTensor* Scale(const aclTensor* x, float factor, aclOpExecutor* executor);
+const aclTensor* Muls(const aclTensor* x, float factor, aclOpExecutor* executor);
 const aclTensor* DSARandomUniform(aclOpExecutor* executor);
 }  // namespace l0op
 
@@ -20,7 +20,7 @@ aclnnStatus aclnnScaleGetWorkspaceSize(const aclTensor* x, const aclScalar* fact
     if (factor->ToFloat() == 0) l0op::DSARandomUniform(plan.get());
 
     auto wide = l0op::Cast(l0op::Contiguous(x, plan.get()), op::DataType::DT_FLOAT, plan.get());
-    auto scaled = l0op::Scale(wide, factor->ToFloat(), plan.get());
+    auto scaled = l0op::Muls(wide, factor->ToFloat(), plan.get());
     CHECK_RET(scaled != nullptr, ACLNN_ERR_INNER_NULLPTR);
     int64_t axis = 1;
     auto axes = plan->AllocIntArray(&axis, 1);

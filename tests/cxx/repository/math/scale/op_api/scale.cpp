@@ -2,9 +2,10 @@
 
 namespace l0op {
 OP_TYPE_REGISTER(Scale);
-const aclTensor* Scale(const aclTensor* x, float factor, aclOpExecutor* executor)
+// CANN has a function of this name too, and the folder's must win.
+const aclTensor* Muls(const aclTensor* x, float factor, aclOpExecutor* executor)
 {
-    L0_DFX(Scale, x, factor);
+    L0_DFX(Muls, x, factor);
     auto y = executor->AllocTensor(x->GetDataType(), op::Format::FORMAT_ND, op::Format::FORMAT_ND);
     INFER_SHAPE(Scale, OP_INPUT(x), OP_OUTPUT(y), OP_ATTR(factor));
     return ADD_TO_LAUNCHER_LIST_AICORE(Scale, OP_INPUT(x), OP_OUTPUT(y), OP_ATTR(factor, 0)) == ACLNN_SUCCESS ? y : nullptr;
