@@ -1,8 +1,11 @@
 """`toprope run` and `toprope demo`, as processes."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -88,6 +91,76 @@ def test_each_kind_of_failure_has_its_status(run, text, arguments, status, messa
     result = run(*arguments, text=text)
     assert result.returncode == status and message in result.stderr
     assert "toprope/" not in result.stderr
+    assert result.report is None or result.report["exit_status"] == status
+
+
+LAUNCH = PROGRAM[PROGRAM.index("config.set_platform") :]
+ELSEWHERE = """
+import multiprocessing, toprope
+
+def launch():
+    negate[1](np.ones(8, np.float32), False)
+
+if __name__ == "__main__":
+    with {} as place:
+        {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "call", "status"),
+    [
+        ("toprope.profile()", "launch()", 1),
+        ("toprope.session(soc='910b4')", "launch()", 1),
+        ("toprope.session(raises=True)", "launch()", 1),
+        ("toprope.session(raises=False)", "launch()", 0),
+        ("multiprocessing.get_context('fork').Pool(1)", "place.apply(launch)", 1),
+        ("multiprocessing.get_context('spawn').Pool(1)", "place.apply_async(launch).get(60)", 1),
+    ],
+)
+def test_a_race_fails_the_run_unless_the_program_takes_charge_of_it(run, place, call, status):
+    result = run(text=PROGRAM.replace(LAUNCH, ELSEWHERE.format(place, call)))
+    assert result.returncode == result.report["exit_status"] == status
+    assert {finding["code"] for finding in result.report["findings"]} == ({"race"} if status else set())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [("add(local, local, 0.5, 8)", "needs a tensor, not 0.5"), ("adds(local, local, local, 8)", "needs a number")],
+)
+def test_a_number_and_a_tensor_that_are_mixed_up_are_named(run, call, message):
+    result = run(text=PROGRAM.replace("adds(local, local, 0, 8)", call))
+    assert message in result.stderr and f"asc.{call}" in result.stderr and "toprope/" not in result.stderr
+
+
+ENDLESS = {
+    "endless.py": """import asc, time
+@asc.jit
+def spin():
+    while not print("go", flush=True): time.sleep(1)
+spin[1]()
+""",
+    "endless.asc": """#include <unistd.h>
+#include "kernel_operator.h"
+__global__ __vector__ void spin() {
+    for (long turn = 0;; ++turn) if (turn == 9) write(1, "go\\n", 3);
+}
+int main() { spin<<<1, nullptr, nullptr>>>(); }
+""",
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_ctrl_c_ends_an_endless_kernel_and_names_its_line(name, tmp_path):
+    (tmp_path / name).write_text(ENDLESS[name])
+    command = [sys.executable, "-m", "toprope", "run", name, "--json", "new/out.json"]
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, process_group=0, preexec_fn=heeding) as run:
+        assert run.stdout.readline() == b"go\n"
+        os.killpg(run.pid, signal.SIGINT)
+    report = json.loads((tmp_path / "new" / "out.json").read_text())
+    assert run.returncode == report["exit_status"] == 130
+    assert report["failure"].startswith("interrupted") and ENDLESS[name].splitlines()[3].strip() in report["failure"]
 
 
 def test_json_taken_for_a_switch_does_not_overwrite_the_program(tmp_path):

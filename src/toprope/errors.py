@@ -1,5 +1,6 @@
 """The exceptions that toprope raises. Each knows the exit status that it gives the command line."""
 
+import signal
 from collections.abc import Sequence
 
 from toprope.findings import Finding
@@ -52,3 +53,14 @@ class UnsupportedError(TopropeError):
 
 class UnmodelledName(UnsupportedError, AttributeError):
     """A name of the vendor's API that toprope lacks. `hasattr` can still ask for it."""
+
+
+def exit_status_of(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return 128 + signal.SIGINT
+    return error.exit_status if isinstance(error, TopropeError) else 1
+
+
+def message_of(error: BaseException) -> str:
+    text = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+    return "\n".join([text, *getattr(error, "__notes__", ())])

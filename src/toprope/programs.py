@@ -1,9 +1,11 @@
 """Runs whatever `toprope run` is given, inside the current session."""
 
+import os
 import runpy
 import sys
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from toprope import pyasc, sessions
@@ -32,6 +34,7 @@ def run_program(
 
 def _run_script(script: Path, arguments: Sequence[str], name: str = "__main__") -> int:
     pyasc.install()
+    os.register_at_fork(after_in_child=_raise_errors)
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     try:
@@ -41,10 +44,11 @@ def _run_script(script: Path, arguments: Sequence[str], name: str = "__main__") 
             print(request.code, file=sys.stderr)
             return 1
         return request.code or 0
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(frame.filename)]
-        if isinstance(error, TopropeError) and not isinstance(error, AclError):
-            error.add_note("".join(traceback.format_list(frames[-1:])).rstrip())
+        if isinstance(error, TopropeError | KeyboardInterrupt) and not isinstance(error, AclError):
+            located = [frame for frame in frames if frame.lineno]  # the jump that closes a loop may have no line
+            error.add_note("".join(traceback.format_list(located[-1:])).rstrip())
             raise
         if isinstance(error, Refusal):  # the script did not handle it, so it is a fault
             sessions.current.report([error.finding])
@@ -55,6 +59,11 @@ def _run_script(script: Path, arguments: Sequence[str], name: str = "__main__") 
         report.print()
         return 2 if isinstance(error, SyntaxError) else 1
     return 0
+
+
+def _raise_errors() -> None:
+    """Nobody would read what a forked process collects."""
+    sessions.current.options = replace(sessions.current.options, raises=True)
 
 
 def _is_ours(file: str) -> bool:

@@ -33,6 +33,8 @@ def pytest_configure(config: pytest.Config) -> None:
     from toprope.errors import TopropeError
     from toprope.sessions import session
 
+    in_a_thread = "error:(?s).*toprope.errors.KernelError:pytest.PytestUnhandledThreadExceptionWarning"
+    config.addinivalue_line("filterwarnings", in_a_thread)
     options, stack = config.option, contextlib.ExitStack()
     config.add_cleanup(stack.close)
     try:

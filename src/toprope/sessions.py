@@ -55,17 +55,25 @@ class Session:
     timelines: Counter[str] = field(default_factory=Counter, repr=False)  # how much of them the launches hold
     workspace: Any = field(default=None, repr=False)  # for the next launch
 
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.is_error for finding in self.findings)
+
     def report(self, findings: Iterable[Finding], *, fatal: bool = False) -> None:
         """Take findings. Errors raise if the options say so, or if `fatal` says that the work could not finish."""
         kept = [finding for finding in findings if (fatal and finding.is_error) or not self._suppresses(finding)]
-        if self.keeps_history:
-            for finding in kept:
-                self._fold(finding)
+        self.keep(kept)
         if any(finding.is_error for finding in kept) and (fatal or self.options.raises):
             raise KernelError(kept)
         if self.options.raises:
             for finding in kept:
                 warnings.warn(str(finding), KernelWarning, stacklevel=2)
+
+    def keep(self, findings: Iterable[Finding], launches: Iterable[Launch] = ()) -> None:
+        if self.keeps_history:
+            self.launches += launches
+            for finding in findings:
+                self._fold(finding)
 
     def _suppresses(self, finding: Finding) -> bool:
         comments = (listed for site in finding.sites for listed in _IGNORE_COMMENT.findall(site.source))
@@ -101,13 +109,17 @@ def _codes_in(lists: Iterable[str]) -> frozenset[str]:
 
 @contextmanager
 def session(*, soc: str | None = None, suppress: Iterable[str] = (), **options: Any) -> Iterator[Session]:
-    """Run launches under other options (the fields of `Options`), and collect their findings."""
+    """Run launches under other options (the fields of `Options`), and collect their findings.
+
+    The enclosing session gets them too, unless `raises` is given: then the caller has taken charge of them.
+    """
     global current
     outer = current
     chip = find_chip(soc) if soc else outer.options.chip
     codes = outer.options.suppress | checked_codes([suppress] if isinstance(suppress, str) else suppress)
-    current = Session(replace(outer.options, chip=chip, suppress=codes, **options))
+    current = inner = Session(replace(outer.options, chip=chip, suppress=codes, **options))
     try:
-        yield current
+        yield inner
     finally:
         current = outer
+        outer.keep([] if "raises" in options else inner.findings, inner.launches)

@@ -12,6 +12,7 @@ import pytest
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
 TESTS = """
 import sys
+import threading
 
 import asc
 import numpy as np
@@ -35,6 +36,12 @@ def test_clean():
 
 def test_faulty():
     fill[1](np.zeros(8, np.float32), 64)
+
+
+def test_in_a_thread():
+    thread = threading.Thread(target=test_faulty)
+    thread.start()
+    thread.join()
 
 
 def test_suppressed():
@@ -115,9 +122,9 @@ def test_findings_fail_tests_unless_they_are_expected(tmp_path):
     output = run_pytest(tmp_path, "--toprope", "--toprope-soc=910b3", "--toprope-suppress=dropped-tail").stdout
     passed, failed = (re.findall(rf"::test_(\w+) {verdict}", output) for verdict in ("PASSED", "FAILED"))
     assert passed == ["clean", "suppressed", "expected", "expected_and_fatal"]
-    assert failed == ["faulty", "expected_but_absent", "expected_among_others", "expected_but_asserts"]
+    assert failed == ["faulty", "in_a_thread", "expected_but_absent", "expected_among_others", "expected_but_asserts"]
     assert all(text in output for text in ("error[out-of-bounds]", "no finding of code race", "[cross-core-race]"))
-    assert "launch.py" not in output
+    assert "launch.py" not in output.split("_ test_faulty _")[1].split("_ test_in_a_thread _")[0]
 
 
 @pytest.mark.parametrize(

@@ -371,3 +371,18 @@ def test_two_sets_with_a_load_between_hang_only_behind_a_busy_pipe(is_busy, expe
         flags("-MTE2_V0", "-MTE2_V0")(x, y)
 
     assert codes(body) == expected
+
+
+def test_a_result_in_an_input_queue_is_told_its_position():
+    @asc.jit
+    def kernel(address):
+        y, pipe, queue = asc.GlobalTensor(), asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1)
+        y.set_global_buffer(address)
+        pipe.init_buffer(queue, 1, 256)
+        asc.duplicate(tile := queue.alloc_tensor(asc.float32), 1, 64)
+        queue.enque(tile)
+        asc.data_copy(y, tile := queue.deque(asc.float32), 64)
+        queue.free_tensor(tile)
+
+    with pytest.raises(toprope.KernelError, match="a result needs a queue at VECOUT"):
+        kernel[1](np.zeros(64, np.float32))

@@ -165,6 +165,16 @@ def test_the_sessions_options_reach_the_workers(variant, toprope):
     assert toprope(f"test op.py {FEW} --no-auto-sync --suppress race").exit_code == 0
 
 
+def test_a_sweep_that_cannot_start_replaces_the_last_reports(variant, toprope):
+    variant()
+    line = "test op.py --dtype half --shape 16 -j 0 --junit reports/out.xml --json reports/out.json"
+    assert toprope(line).exit_code == json.loads(Path("reports/out.json").read_text())["exit_status"] == 0
+    assert toprope(f"{line} --set beta=1").exit_code == 2
+    report, suite = json.loads(Path("reports/out.json").read_text()), ElementTree.parse("reports/out.xml")
+    assert (report["exit_status"], report["cases"]) == (2, []) and "beta" in report["failure"]
+    assert suite.find("testsuite").get("errors") == "1" and "beta" in suite.find(".//error").text
+
+
 def test_junit_and_json(variant, toprope):
     variant(
         WHOLE_BLOCKS,

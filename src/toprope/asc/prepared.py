@@ -95,9 +95,15 @@ class Prepared:
         def run_block(_: int) -> None:
             if self.kernel.insert_sync:
                 leave_order_to_compiler()
-            self.kernel.function(
-                *for_block(self._args), **{name: for_block(value) for name, value in self._kwargs.items()}
-            )
+            try:
+                self.kernel.function(
+                    *for_block(self._args), **{name: for_block(value) for name, value in self._kwargs.items()}
+                )
+            except AttributeError as error:
+                if error.name != "words":  # calls take these from their tensors unchecked, for speed
+                    raise
+                clearer = TypeError(f"this call needs a tensor, not {error.obj!r}")
+                raise clearer.with_traceback(error.__traceback__) from None
 
         launch = Launch(
             self.kernel.name,

@@ -160,6 +160,8 @@ def bits_of(value: Any, dtype: DType) -> int:
             return int.from_bytes((_SINGLE if dtype is float32 else _HALF).pack(value), "little")
         except OverflowError:  # it rounds to infinity
             pass
+        except struct.error:
+            raise TypeError(f"this call needs a number, not {value!r}") from None
     return int.from_bytes(_rounded(value, dtype).tobytes(), "little") if dtype.is_float() else int(value)
 
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from toprope.errors import TopropeError
+from toprope.errors import TopropeError, exit_status_of, message_of
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except TopropeError as error:
-            click.echo("\n".join([f"toprope: {error}", *getattr(error, "__notes__", ())]), err=True)
-            sys.exit(error.exit_status)
+        except (TopropeError, KeyboardInterrupt) as error:
+            click.echo(f"toprope: {message_of(error)}", err=True)
+            sys.exit(exit_status_of(error))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,5 +1,6 @@
 """Options and parameter types that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,16 @@ class ReportFile(click.Path):
     """A file to write at the end of a run. It is checked at the start, and the program may change directory."""
 
     def __init__(self) -> None:
-        super().__init__(dir_okay=False, writable=True, resolve_path=True, path_type=Path)
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        path = Path(str(super().convert(value, param, ctx)))
-        if path.suffix.lower() in _SOURCE_SUFFIXES:
+        path = Path(str(super().convert(value, param, ctx))).absolute()
+        if path.resolve().suffix.lower() in _SOURCE_SUFFIXES:
             self.fail(f"this option names the report to write, and {value} looks like source code", param, ctx)
-        if not path.parent.is_dir():
-            self.fail(f"there is no folder {path.parent}", param, ctx)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            self.fail(f"cannot make the folder {path.parent}: {error.strerror}", param, ctx)
+        if not (path.exists() or os.access(path.parent, os.W_OK)):
+            self.fail(f"cannot write in {path.parent}", param, ctx)
         return path

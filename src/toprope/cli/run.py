@@ -1,6 +1,5 @@
 """`toprope run`."""
 
-import contextlib
 import sys
 from pathlib import Path
 
@@ -50,7 +49,7 @@ def command(
     The exit status is 1 after an error finding, 2 for bad usage or a failed build, 3 if the program needs something
     that is not modelled, and otherwise the program's own.
     """
-    from toprope.errors import KernelError
+    from toprope.errors import KernelError, exit_status_of
     from toprope.programs import run_program
     from toprope.report.profile import claim_folder, publish
     from toprope.report.summary import print_findings, write_json
@@ -59,13 +58,19 @@ def command(
     status, folder = 1, profile and claim_folder(profile)
     with session(soc=soc, auto_sync=auto_sync, suppress=suppress, profile=bool(folder), raises=False) as run:
         try:
-            with contextlib.suppress(KernelError):  # its findings are in the session
-                status = run_program(program, arguments, defines, include_dirs)
+            status = run_program(program, arguments, defines, include_dirs)
+        except KernelError as error:
+            if not run.has_errors:  # it came from a session or a process of the program's own
+                run.keep(error.findings)
         finally:
-            if run.launches or run.findings or not sys.exception():  # a failed build has nothing to sum up
+            failure = sys.exception()
+            status = exit_status_of(failure) if failure else 1 if run.has_errors else status
+            if run.launches or run.findings or not failure:  # a failed build has nothing to sum up
                 print_findings(run)
+            if status and not (failure or run.has_errors):
+                click.echo(f"toprope: the program ended with status {status}", err=True)
             if json_file:
-                write_json(run, json_file)
+                write_json(run, json_file, status, failure)
             if folder:
                 publish(run, folder)
-    sys.exit(1 if any(finding.is_error for finding in run.findings) else status)
+    sys.exit(status)

@@ -57,9 +57,13 @@ def command(
     from toprope.testing.sweeps import sweep
 
     tolerances = {name: value for name, value in (("rtol", rtol), ("atol", atol)) if value is not None}
-    settings = parse_assignments(assignments) | tolerances
-    with session(soc=soc, auto_sync=auto_sync, suppress=suppress):
-        verdict = sweep(shapes=list(map(parse_shape, shapes)), settings=settings, **options)
+    try:
+        settings = parse_assignments(assignments) | tolerances
+        with session(soc=soc, auto_sync=auto_sync, suppress=suppress):
+            verdict = sweep(shapes=list(map(parse_shape, shapes)), settings=settings, **options)
+    except BaseException as failure:
+        records.write_failure(options["operator"], failure, junit, json_file)
+        raise
     click.echo(verdict.text())
     if junit:
         records.write_junit(verdict, junit)

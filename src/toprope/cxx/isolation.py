@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from toprope import sessions
 from toprope.cxx import bridge
@@ -29,6 +29,7 @@ _CAUSES = {
     signal.SIGPROF: "its time running out",
 }
 _SHOWN_FRAMES = 6
+_LAST_WORDS_SECONDS = 2
 
 Send = Callable[[Any], None]
 
@@ -46,13 +47,19 @@ def run(main: Callable[[], int]) -> int:
         sender.close()
         try:
             failure = _listen(receiver)
-        except BaseException:
-            os.kill(child, signal.SIGKILL)
+        except BaseException as error:
+            try:
+                if isinstance(error, KeyboardInterrupt):  # the child says where it is, and hands over its findings
+                    os.kill(child, signal.SIGPROF)
+                    _listen(receiver, _LAST_WORDS_SECONDS)
+                    for site in crash_finding(trace).sites if (trace := _lines_of(crash_report)) else ():
+                        error.add_note(str(site))
+            finally:
+                os.kill(child, signal.SIGKILL)
             raise
         finally:
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        crash_report.seek(0)
-        trace = crash_report.read().splitlines()
+        trace = _lines_of(crash_report)
     if trace:
         sessions.current.report([crash_finding(trace)])
         return 128 + int(trace[0].split()[0])
@@ -63,13 +70,18 @@ def run(main: Callable[[], int]) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _listen(receiver: Connection) -> BaseException | None:
+def _lines_of(file: IO[str]) -> list[str]:
+    file.seek(0)
+    return file.read().splitlines()
+
+
+def _listen(receiver: Connection, patience: float | None = None) -> BaseException | None:
     failure = None
-    while True:
+    while receiver.poll(patience):
         try:
             message = receiver.recv()
         except (EOFError, OSError):
-            return failure
+            break
         if isinstance(message, sessions.Launch):
             sessions.current.launches.append(message)
         elif isinstance(message, BaseException):
@@ -80,6 +92,7 @@ def _listen(receiver: Connection) -> BaseException | None:
                 for site in finding.sites:
                     remember_source(site.file)
             sessions.current.report(findings, fatal=fatal)
+    return failure
 
 
 def crash_finding(trace: list[str]) -> Finding:
@@ -130,8 +143,8 @@ def _be_child(main: Callable[[], int], sender: Connection, crash_report: int) ->
         )
         relay.send, bridge.on_stranded = send, fail
         sys.stdout, sys.stderr = (open(number, "w", 1, closefd=False) for number in (1, 2))  # noqa: SIM115
-        for number in (signal.SIGINT, signal.SIGPIPE):
-            signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, lambda *_: None)  # the parent's to act on; SIG_IGN would pass to subprocesses
         bridge.runtime().toprope_watch(crash_report)
         status = main()
         sys.stdout.flush()

@@ -64,7 +64,9 @@ def lines_at(library: str, offset: int) -> list[Site]:
 @lru_cache(maxsize=4)
 def _reader(library: str, _process: int) -> "subprocess.Popen[str]":
     command = ["addr2line", "--addresses", "--inlines", "--exe", library]
-    return _Reader(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", errors="surrogateescape")
+    pipe = subprocess.PIPE
+    # In a group of its own it outlives Ctrl-C, after which lines are still looked up.
+    return _Reader(command, stdin=pipe, stdout=pipe, encoding="utf-8", errors="surrogateescape", process_group=0)
 
 
 class _Reader(subprocess.Popen[str]):

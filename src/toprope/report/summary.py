@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from toprope.errors import message_of
 from toprope.findings import Finding
 from toprope.sessions import Session
 
@@ -36,11 +37,17 @@ def print_findings(session: Session) -> None:
     )
 
 
-def write_json(session: Session, path: Path) -> None:
+def write_json(session: Session, path: Path, status: int, failure: BaseException | None) -> None:
     launches = [
         {"kernel": launch.kernel, "cores": launch.cores, "replayed": launch.replayed, "notes": launch.notes}
         | ({"duration_us": launch.duration_us, "duration_is_estimate": True} if session.options.profile else {})
         for launch in session.launches
     ]
-    report = {"findings": [finding.as_json() for finding in session.findings], "launches": launches}
+    findings = [finding.as_json() for finding in session.findings]
+    write_report(path, status, failure, findings=findings, launches=launches)
+
+
+def write_report(path: Path, status: int, failure: BaseException | None, **contents: object) -> None:
+    """A run that was cut short has no findings either, so every report says how it ended."""
+    report = {"exit_status": status, "failure": failure and message_of(failure), **contents}
     path.write_text(json.dumps(report, indent=2) + "\n")

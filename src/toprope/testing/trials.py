@@ -1,6 +1,7 @@
 """Runs one case in this process, with every check on."""
 
 import contextlib
+import sysconfig
 import time
 import traceback
 from collections.abc import Callable, Iterable
@@ -24,6 +25,7 @@ from toprope.testing.results import Outcome, Result
 from toprope.toolchain import CompileError
 
 _PACKAGE = Path(__file__).parents[1]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _SHOWN_FRAMES = 4
 _BASE_SECONDS, _SECONDS_PER_BYTE = 10, 4e-6
 
@@ -166,11 +168,13 @@ def _sites_of(error: BaseException) -> tuple[Site, ...]:
 
 
 def user_sites(innermost_first: Iterable[tuple[str, int]]) -> tuple[Site, ...]:
-    """The frames between the sweep and the fault, other than those of toprope's machinery."""
+    """The frames between the sweep and the fault, other than those of toprope's and Python's machinery."""
     lines: list[Site] = []
     for file, line in innermost_first:
         if file == __file__:
             break
-        if not Path(file).is_relative_to(_PACKAGE) or Path(file).is_relative_to(_PACKAGE / "ops"):
+        path = Path(file)
+        is_python = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
+        if not (is_python or path.is_relative_to(_PACKAGE)) or path.is_relative_to(_PACKAGE / "ops"):
             lines.append(Site(file, line, "called from here" if lines else "here"))
     return tuple(lines[:_SHOWN_FRAMES])

@@ -9,6 +9,11 @@ from toprope.engine.core.records import Register
 from toprope.engine.diagnosis.case import Case, describes, finding, operand_name
 from toprope.findings import Finding
 
+_RANGE_FIXES: dict[int, str] = {
+    Parameter.BUFFER_COUNT: "InitBuffer takes the number of buffers first, then the bytes of each",
+    Parameter.EVENT_ID: "take ids from FetchEventID, or use one again after its wait",
+}
+
 
 @describes(FaultKind.WRONG_MEMORY)
 def _wrong_memory(case: Case, operand: int) -> Finding:
@@ -30,7 +35,8 @@ def _out_of_range(case: Case, parameter: int, value: int, lowest: int, highest: 
     name = Parameter(parameter).name.lower().replace("_", " ")
     code = "flag-misuse" if parameter == Parameter.EVENT_ID else "bad-argument"
     message = f"the {name} is {value:,}; {case.launch.chip.name} allows {lowest:,} to {highest:,}"
-    return finding(code, message, [case.here()], "split the work into several calls" if value > highest else "")
+    fix = _RANGE_FIXES.get(parameter, "split the work into several calls")
+    return finding(code, message, [case.here()], fix if value > highest else "")
 
 
 @describes(FaultKind.NO_VARIANT)

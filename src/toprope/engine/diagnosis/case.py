@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from toprope.engine.core.faults import FaultKind
-from toprope.engine.core.state import MAX_EXTENTS, BufferState, Extent, Fault
+from toprope.engine.core.state import MAX_EXTENTS, BufferState, Extent, Fault, Queue
 from toprope.engine.sites import site_at
 from toprope.findings import Finding, Severity, Site
 
@@ -36,6 +36,13 @@ class Case:
         return [
             site_at(extent.site, f"{note}, UB bytes {byte_range(extent.start, extent.end)}") for extent in holders[-1:]
         ]
+
+    def queue_at(self, address: int) -> Queue | None:
+        """The queue whose buffer holds a byte of UB."""
+        core = self.launch.core
+        buffers = (core.buffers[index] for index in range(core.buffer_count))
+        holders = (one for one in buffers if one.state != BufferState.UNUSED and one.start <= address < one.end)
+        return next((core.queues[holder.queue] for holder in holders), None)
 
     def buffers_of(self, queue_number: int) -> list[Site]:
         core, states = (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from toprope.chips import Pipe
 from toprope.engine.core.faults import FaultKind
-from toprope.engine.core.state import EVENT_IDS, PIPES
+from toprope.engine.core.state import EVENT_IDS, PIPES, Queue
 from toprope.engine.diagnosis.case import Case, byte_range, describes, finding
 from toprope.engine.scheduler import Waiter
 from toprope.engine.sites import site_at
@@ -34,6 +34,17 @@ def missing_order(earlier: Pipe, later: Pipe, *, auto_sync: bool) -> str:
     if (later, earlier) in ((Pipe.MTE2, Pipe.V), (Pipe.V, Pipe.MTE3)):
         return f"pass the buffer through FreeTensor and AllocTensor, or put {flags} between them"
     return f"put {flags} between them"
+
+
+def _misplaced_queue(queue: Queue, pipes: set[Pipe]) -> str:
+    """Advice for a race that the queue's own calls cannot order, since its position serves other pipes."""
+    for pipe, role, position in ((Pipe.MTE2, "an input", "VECIN"), (Pipe.MTE3, "a result", "VECOUT")):
+        if pipes == {Pipe.V, pipe} and pipe not in (queue.producer, queue.consumer):
+            return (
+                f"their queue orders {Pipe(queue.producer).name} with {Pipe(queue.consumer).name}, not {pipe.name}: "
+                f"{role} needs a queue at {position}, or SetFlag and WaitFlag"
+            )
+    return ""
 
 
 def race_severity(earlier: Pipe, writes: bool) -> Severity:
@@ -79,6 +90,8 @@ def _race(case: Case, earlier: int, later: int, start: int, end: int, stamp: int
         *case.owner(start, "their buffer"),
     ]
     fix = missing_order(*pipes, auto_sync=case.launch.auto_sync)
+    if queue := case.queue_at(start):
+        fix = _misplaced_queue(queue, {*pipes}) or fix
     if pipes == (Pipe.V, Pipe.V) and case.launch.core.clocks[Pipe.V].done[Pipe.MTE2] > stamp:
         # Shipped operators rely on this, though the wait takes no time once loads run ahead.
         return finding("race", f"{message}, unless the wait for a load between them takes time", lines, fix, "warning")

@@ -45,6 +45,7 @@ def _map_npu() -> None:
 def install() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
+        sys.path.insert(0, os.path.join(os.path.dirname(__file__), "on_path"))
         if "torch" in sys.modules:
             _map_npu()
         else:
