@@ -316,14 +316,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "aclrtResetDevice(int32_t)": streams.synchronize,
     "aclrtResetDeviceForce(int32_t)": streams.synchronize,
     "aclrtGetDevice(out int32_t* number)": lambda: _current.device,
-    **{
-        f"aclrt{scope}{declaration}": target
-        for scope in ("", "Ctx")
-        for declaration, target in {
-            "SetSysParamOpt(aclSysParamOpt option, int64_t value)": _set_option,
-            "GetSysParamOpt(aclSysParamOpt option, out int64_t* value)": lambda option: _options.get(option, 0),
-        }.items()
-    },
+    "aclrtSetSysParamOpt(aclSysParamOpt option, int64_t value)": _set_option,
+    "aclrtCtxSetSysParamOpt(aclSysParamOpt option, int64_t value)": _set_option,
+    "aclrtGetSysParamOpt(aclSysParamOpt option, out int64_t* value)": lambda option: _options.get(option, 0),
+    "aclrtCtxGetSysParamOpt(aclSysParamOpt option, out int64_t* value)": lambda option: _options.get(option, 0),
     "aclrtGetDeviceCount(out uint32_t* count)": lambda: _DEVICES,
     "aclrtGetDeviceInfo(uint32_t, aclrtDevAttr attribute, out int64_t* value)": _device_info,
     "aclrtGetRunMode(out aclrtRunMode* mode)": lambda: 1,

@@ -90,7 +90,7 @@ def _add_numpy(path: str, declaration: str, compute: Callable[..., Any], dtype: 
     _add(f"level0/{path}", declaration, target)
 
 
-_target: Callable[..., Any]
+_target: Any
 _compute: Any
 _INTEGERS = ("int64_t dim", "I dim")
 for _path, _declaration, _target in (

@@ -8,8 +8,9 @@ from toprope.cxx.api.op_types import SOC_CODES
 from toprope.cxx.classes import ClassHeader
 from toprope.cxx.folders import executors
 from toprope.dtypes import BY_CODE, DType
+from toprope.errors import AclError
 from toprope.ops import primitives
-from toprope.runtime.tensors import Format, row_major
+from toprope.runtime.tensors import Format, Tensor, row_major
 
 header = ClassHeader(__name__, '#include "toprope/op_executor.h"', reports=True)
 
@@ -30,6 +31,7 @@ FILES = {
 """
 }
 
+_HANDLES = "Tensor TensorList Scalar ScalarList IntArray FloatArray BoolArray"
 _PLAIN_FORMATS = ("NCHW", "NHWC", "ND", "HWCN", "NDHWC", "NCDHW", "NC", "NCL")
 
 
@@ -43,6 +45,22 @@ def _promote(one: int, other: int) -> int:
 
 def _can_cast(source: int, to: int) -> bool:
     return source == to or primitives.can_cast(ge.dtype_of(source), ge.dtype_of(to))
+
+
+def _is_in_bounds(tensor: Tensor) -> bool:
+    try:
+        tensor.check_bounds("the tensor")
+    except AclError:
+        return False
+    return True
+
+
+def _are_permuted_alike(tensors: list[Tensor]) -> bool:
+    """Whether one order of the axes makes them all dense."""
+    first = tensors[0]
+    order = sorted(range(first.ndim), key=lambda axis: -first.strides[axis])
+    is_alike = all((one.shape, one.strides) == (first.shape, first.strides) for one in tensors)
+    return is_alike and first.permute(order).is_contiguous
 
 
 def _soc_version() -> int:
@@ -69,6 +87,8 @@ with header.namespace("op"):
             "const PlatformInfo& GetCurrentPlatformInfo()": lambda: platform,
             "ge::AscendString ToString(const Shape& shape)": op_host.shape_text,
             "ge::AscendString ToString(const Strides& strides)": op_host.shape_text,
+            **{f"ge::AscendString ToString(const acl{kind}* value)": repr for kind in _HANDLES.split()},
+            "DataType ToDataType(const std::string& name)": lambda name: ge.TYPE_CODES.get(name, ge.UNDEFINED),
             "ge::AscendString ToString(DataType type)": ge.type_name,
             "ge::AscendString ToString(aclDataType type)": ge.type_name,
             "ge::AscendString ToString(Format format)": ge.format_name,
@@ -98,6 +118,9 @@ with header.namespace("op"):
             "Format GetPrimaryFormat(Format format)": lambda code: code & 0xFF,
             "bool IsPrivateFormat(Format format)": lambda code: ge.format_name(code) not in _PLAIN_FORMATS,
             "bool IsContiguous(const aclTensor* tensor)": lambda tensor: tensor is None or tensor.is_contiguous,
+            "bool Validate(const aclTensor* tensor)": _is_in_bounds,
+            "bool CanPickViewAsContiguous(const aclTensor* tensor)": lambda tensor: _are_permuted_alike([tensor]),
+            "bool CanPickViewAsContiguous(std::initializer_list<const aclTensor*> tensors)": _are_permuted_alike,
             "bool BroadcastInferShape(const Shape& one, const Shape& other, Shape& to)": op_host.broadcast_into,
             "bool CheckBroadcastShape(const Shape& one, const Shape& other)": op_host.broadcast_into,
             "ShapeVector ToShapeVector(const Shape& shape)": list,

@@ -77,6 +77,7 @@ with header.wrapper("aclOpExecutor"):
             "void AbandonCache(bool disableRepeat = false)": OpenExecutor.abandon_cache,
         }
     )
+    header.text("void AddTensorRelation(const aclTensor*, const aclTensor*) {}  // views share their storage anyway")
     for _name in ("AllocHostTensor", "ConvertToTensor"):
         header.text(f"""template <typename T> aclTensor* {_name}(const T* values, uint64_t size, op::DataType type)
             {{ return ConvertToTensor(std::vector<T>(values, values + size), type); }}""")

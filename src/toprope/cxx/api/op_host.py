@@ -14,8 +14,8 @@ from toprope.cxx.classes import ClassHeader
 from toprope.dtypes import bfloat16, float16
 
 # Operators count on CANN's headers to bring these in.
-_STANDARD = """algorithm array bitset cfloat climits cmath cstring functional iostream limits map memory numeric set
-    sstream string tuple unordered_map unordered_set vector securec.h toprope/logs.h toprope/op_def.h"""
+_STANDARD = """algorithm array bitset cfloat cinttypes climits cmath cstring functional iostream limits map memory
+    numeric set sstream string tuple unordered_map unordered_set vector securec.h toprope/logs.h toprope/op_def.h"""
 header = ClassHeader(__name__, "\n".join(f"#include <{name}>" for name in _STANDARD.split()))
 
 _CONTEXTS = """tiling_context tiling_parse_context infer_shape_context infer_datatype_context infer_shape_range_context

@@ -74,6 +74,7 @@ constexpr uint64_t MAX_DIM_NUM = {ge.MAX_RANK};
 template <typename T, size_t = 0>  // a vector of bool has no data()
 using FVector = std::conditional_t<std::is_same_v<T, bool>, std::basic_string<bool>, std::vector<T>>;
 using Strides = FVector<int64_t>; using ShapeVector = Strides;
+enum TensorPlacement {{ kOnDeviceHbm, kOnHost }};
 enum CoreType {{ AI_CORE, AI_CPU }};
 enum class OpExecMode : uint32_t {{ OP_EXEC_MODE_DEFAULT, OP_EXEC_MODE_HF32 }};
 namespace internal {{ struct AicpuTaskSpace {{ template <typename... Args> AicpuTaskSpace(Args...) {{}}
@@ -99,6 +100,7 @@ with header.wrapper("aclTensor"):
             "bool IsEmpty() const": lambda tensor: not tensor.size,
             "void* GetData() const": lambda tensor: tensor.address,
             "void* GetStorageAddr() const": lambda tensor: tensor.storage.address,
+            "op::TensorPlacement GetPlacement() const": lambda tensor: isinstance(tensor.storage, Constant),
             "bool IsFromWorkspace() const": executors.is_in_workspace,
             "ge::AscendString ToString() const": repr,
             "void SetViewShape(const op::Shape& shape) const": _set_view_shape,

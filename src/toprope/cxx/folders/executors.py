@@ -196,6 +196,7 @@ def _call(definition: OpDef, groups: Groups) -> tuple[list[Any], list[Any], dict
 
 def launch(name: str, executor: OpenExecutor | None, groups: Groups, *, on_aicpu: bool = False) -> None:
     definition = loading.find_definition(name, on_aicpu=on_aicpu).on(sessions.current.options.chip)
+    groups = [group for group in groups if isinstance(group, tuple)]  # the AI Core has no use for OP_ATTR_NAMES
     inputs, outputs, attrs = _call(definition, groups)
     reported = [values[1] for kind, values in groups if kind == "outshape"]
     read = {tensor.storage for argument in inputs for tensor in members(argument)}
