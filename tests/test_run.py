@@ -170,6 +170,12 @@ def test_json_taken_for_a_switch_does_not_overwrite_the_program(tmp_path):
     assert (tmp_path / "kernel.py").read_text() == PROGRAM
 
 
+def test_a_part_of_an_operator_points_to_its_folder(tmp_path):
+    toprope("new", "my_op", "--cxx", cwd=tmp_path)
+    result = toprope("run", "my_op/op_kernel/my_op.cpp", cwd=tmp_path)
+    assert result.returncode == 2 and f"whole folder: {tmp_path / 'my_op'}" in result.stderr
+
+
 def test_the_demo_compares_with_numpy_and_shows_a_race():
     result = toprope("demo")
     assert result.returncode == 0, result.stderr

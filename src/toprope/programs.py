@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from toprope import pyasc, sessions
-from toprope.errors import AclError, TopropeError, UsageError
+from toprope.errors import AclError, BuildError, TopropeError, UsageError
 from toprope.runtime.status import Refusal
 
 
@@ -20,13 +20,18 @@ def run_program(
     scripts = [path for path in paths if path.suffix.lower() == ".py"]
     if sources := [path for path in paths if path not in scripts]:
         from toprope import cxx
-        from toprope.cxx.folders.layout import involves_folder
+        from toprope.cxx.folders.layout import enclosing, involves_folder
 
         for script in scripts:  # they register the operators that the sources call
             if status := _run_script(script, [], script.stem):
                 return status
         run = cxx.run_folders if involves_folder(sources) else cxx.run_program
-        return run(sources, arguments, defines, include_dirs)
+        try:
+            return run(sources, arguments, defines, include_dirs)
+        except BuildError as error:
+            if run is cxx.run_program and (folder := enclosing(sources[0])):
+                error.add_note(f"This is one part of an operator. Run or test its whole folder: {folder.path}")
+            raise
     if len(paths) > 1 or defines or include_dirs:
         raise UsageError("a Python script runs alone, without -D or -I; put its own arguments after --")
     return _run_script(paths[0], arguments)

@@ -76,6 +76,11 @@ def test_a_fault_is_found_at_its_lines(args, expected):
     assert summary(run(*args)) == [expected]
 
 
+def test_a_host_pointer_is_not_blamed_on_the_tiling():
+    (finding,) = run("host-pointer").findings
+    assert finding.message.endswith("is not device memory") and "aclrtMalloc" in finding.fix
+
+
 def test_an_overflow_shows_the_value_before_and_after():
     (finding,) = run("arithmetic", -(1 << 16), 40_000).findings
     assert "-2,621,440,000" in finding.message

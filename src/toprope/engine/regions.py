@@ -28,6 +28,7 @@ class Regions:
     def __init__(self, spans: Sequence[Span]) -> None:
         self._arguments = spans
         self.spans: list[Span] = []
+        self.strays: set[int] = set()  # regions that stand for an address outside device memory
         self._allocations: list[Allocation | None] = []
         self._bitmaps: list[memory.Bytes | None] = []  # those that the engine was lent, kept alive
         self._reported: set[int] = set()
@@ -47,6 +48,7 @@ class Regions:
             return self._add(
                 Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}")
             )
+        self.strays.add(len(self.spans))
         return self._add(Span(address, 0, name=f"address {address:#x}, which is not device memory"))
 
     def span_of(self, lease: int) -> Span | None:

@@ -38,6 +38,10 @@ def _local_bounds(case: Case, access: int, start: int, end: int, low: int, high:
 @describes(FaultKind.GLOBAL_BOUNDS)
 def _global_bounds(case: Case, number: int, start: int, end: int, writes: int) -> Finding:
     span, verb = case.launch.regions.spans[number], "writes" if writes else "reads"
+    if number in case.launch.regions.strays:
+        message = f"an instruction {verb} {end - start:,} bytes at {start:#x}, which is not device memory"
+        fix = "pass memory from aclrtMalloc, not a host or null pointer; if it is, check the offset that is added to it"
+        return finding("out-of-bounds", message, [case.here()], fix)
     excess = end - span.address - span.size
     where = (
         f"{span.address - start:,} bytes before the start" if start < span.address else f"{excess:,} bytes past the end"
