@@ -10,6 +10,8 @@ import pytest
 
 import toprope
 from toprope import asc
+from toprope.engine.cross_core import Contract
+from toprope.engine.launch import Launch
 from toprope.errors import UsageError
 
 
@@ -152,3 +154,15 @@ def test_an_instruction_that_reads_and_writes_its_tensor_races_once():
     with pytest.raises(toprope.KernelError) as raised:
         kernel[5](np.ones(8, np.float32))
     assert [(finding.code, finding.count) for finding in raised.value.findings] == [("race", 5)]
+
+
+@pytest.mark.parametrize(
+    ("host_tiled", "excess", "severity"), [(False, 32, "error"), (True, 256, "warning"), (True, 288, "error")]
+)
+def test_a_tiling_may_have_been_told_of_a_smaller_ub(host_tiled, excess, severity):
+    def block(_):
+        asc.TPipe().init_buffer(asc.TBuf(), asc.TOTAL_UB_SIZE + excess)
+
+    with toprope.session(raises=False) as session:
+        Launch("full", 1, [], block, contract=Contract(host_tiled=host_tiled)).run()
+    assert [(finding.code, finding.severity) for finding in session.findings] == [("capacity", severity)]

@@ -50,13 +50,21 @@ class Call:
     pointers: dict[str, int]
 
     def run(
-        self, blocks: int, spans: Sequence[Span], *, auto_sync: bool = True, workspace: int = 0, batch_mode: bool = True
+        self,
+        blocks: int,
+        spans: Sequence[Span],
+        *,
+        auto_sync: bool = True,
+        workspace: int = 0,
+        batch_mode: bool | None = None,
     ) -> list[Span]:
-        """Returns the memory that the kernel used."""
+        """Returns the memory that the kernel used. `batch_mode` is None unless a tiling prepared the launch."""
         if self.cores == CUBE:
             raise UnsupportedError(f"kernel {self.name} runs on the cube unit, which is not modelled")
         ratio = self.cores % MIXED
-        contract = Contract(bool(self.cores & VECTORS_ONLY), bool(self.cores & MIXED), batch_mode)
+        contract = Contract(
+            bool(self.cores & VECTORS_ONLY), bool(self.cores & MIXED), batch_mode is not False, batch_mode is not None
+        )
 
         unfinished, used = set(range(blocks * ratio)), list[Span]()
 

@@ -25,11 +25,12 @@ Outlook = NDArray[np.int64]
 
 
 class Contract(NamedTuple):
-    """What a kernel's declaration and its tiling say about synchronisation between cores."""
+    """What a kernel's declaration and its tiling say about it."""
 
     vector_only: bool = False  # declared AIV_ONLY, which leaves the hardware's barrier off
     mixed: bool = False  # it has cube cores too
     batch_mode: bool = True  # False if the tiling left it off
+    host_tiled: bool = False  # an operator's tiling function chose its buffer sizes
 
 
 class Signal(NamedTuple):
