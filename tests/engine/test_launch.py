@@ -166,3 +166,15 @@ def test_a_tiling_may_have_been_told_of_a_smaller_ub(host_tiled, excess, severit
     with toprope.session(raises=False) as session:
         Launch("full", 1, [], block, contract=Contract(host_tiled=host_tiled)).run()
     assert [(finding.code, finding.severity) for finding in session.findings] == [("capacity", severity)]
+
+
+def test_an_overfull_ub_is_one_finding_with_the_total():
+    @asc.jit
+    def kernel():
+        pipe = asc.TPipe()
+        pipe.init_buffer(asc.TBuf(), 200_000)
+        pipe.init_buffer(asc.TBuf(), 100_000)
+
+    with pytest.raises(toprope.KernelError, match="need 300,000 bytes") as raised:
+        kernel[3]()
+    assert [(finding.count, len(finding.sites)) for finding in raised.value.findings] == [(3, 2)]

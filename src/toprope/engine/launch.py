@@ -159,9 +159,11 @@ class Launch:
         self._scheduler.run()
         if not machine.stopped:
             self.core_flags.check_end()
+        implied = diagnosis.implied_faults()
         findings = [
             replace(finding, count=machine.faults[key].count) if isinstance(key, int) else finding
             for key, finding in self._findings.items()
+            if key not in implied
         ]
         if not self._failure:
             findings += gm_races.find(self)

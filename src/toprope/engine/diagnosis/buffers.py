@@ -6,6 +6,7 @@ from toprope.engine.core.faults import FaultKind, Resource
 from toprope.engine.core.records import Op
 from toprope.engine.core.state import BufferState
 from toprope.engine.diagnosis.case import Case, describes, finding, operand_name
+from toprope.engine.machine import machine
 from toprope.engine.sites import site_at
 from toprope.findings import Finding
 
@@ -98,3 +99,11 @@ def _leak(case: Case, buffer: int) -> Finding:
     queued = case.launch.core.buffers[buffer].state == BufferState.QUEUED
     message = f"the kernel ends with this tensor {'in its queue' if queued else 'not freed'}"
     return finding("leak", message, [case.here()], f"call {'DeQue and ' * queued}FreeTensor", "warning")
+
+
+def implied_faults() -> set[int]:
+    """Each buffer past the end of a full pool is a fault, but the report on the furthest one lists them all."""
+    faults = {index: machine.faults[index] for index in range(machine.fault_count)}
+    overflows = {index: fault for index, fault in faults.items() if fault.kind == FaultKind.CAPACITY}
+    by_need = sorted(overflows, key=lambda index: overflows[index].details[0])
+    return overflows.keys() - {overflows[index].other_site: index for index in by_need}.values()
