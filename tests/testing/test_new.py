@@ -39,6 +39,12 @@ def test_the_cxx_template_passes_and_runs(toprope):
     inference.write_text(inference.read_text().replace("*context->GetOutputShape(0) = ", ""))
     assert toprope("test ops/MyOp2 --dtype float32 --shape 3,5").exit_code == 0
 
+    tiling = Path("ops/MyOp2/op_host/my_op2_tiling.cpp")
+    sound = tiling.read_text()
+    tiling.write_text(sound.replace("context->GetWorkspaceSizes(1)[0] = 0;", "data->tile += 0 * (1 / (elements - 4));"))
+    assert "The smallest failing case: float32 [4]" in toprope("test ops/MyOp2 --dtype float32").stdout
+    tiling.write_text(sound)
+
     header = Path("ops/MyOp2/op_kernel/my_op2.h")
     clean = header.read_text()
     header.write_text(clean.replace("        tile = data.tile;", f"        tile = data.tile;{FAULTS}"))

@@ -129,8 +129,8 @@ def _survey(subject: Subject, case: Case) -> Result:
         given = arguments.in_order(operator, probe, arguments.input_layouts(operator.definition, probe))
         try:
             tiling = operator.tile(*given, out=arguments.new_outputs(operator, probe, given, partial(Tensor.at, 0)))
-        except AclError:
-            return None
+        except (AclError, KernelError) as error:  # the sizes at which this begins become cases, which report it
+            return type(error)
         return tiling.key, tiling.cores > 1, tiling.cores >= cores
 
     changes = shapes.changes_of(tiling_at, large) if subject.operator.definition.tiling else []
