@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from toprope.dtypes import DTYPES
 from toprope.engine.core import gm_races, lifecycle, log, polling, python_entry, replay
 from toprope.engine.core import issue as native_entry
-from toprope.engine.core.races import BLOCKS
+from toprope.engine.core.races import PLANE
 from toprope.engine.core.state import MEMORY_BYTES, PIPES, Core, Machine, Shade, Table
 from toprope.engine.memory import POISON, bytes_at
 from toprope.native.jit import Library
@@ -105,7 +105,7 @@ class CoreSlot:
 
     def __init__(self, number: int) -> None:
         planes = 2 * PIPES * 8
-        sizes = (MEMORY_BYTES, MEMORY_BYTES, planes * BLOCKS, planes * BLOCKS, planes * MEMORY_BYTES)
+        sizes = (MEMORY_BYTES, MEMORY_BYTES, planes * PLANE, planes * PLANE, planes * MEMORY_BYTES)
         self._pages = [zeroed_pages(size) for size in sizes]
         ub, shadow, *histories = (pages.ctypes.data for pages in self._pages)
         fill_bytes(ub, POISON, MEMORY_BYTES)

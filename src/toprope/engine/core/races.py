@@ -10,7 +10,10 @@ from toprope.engine.core.faults import FaultKind, fault
 from toprope.engine.core.state import ARENA_BYTES, MAX_SITES, MEMORY_BYTES, PIPES, Access, Core, Machine
 from toprope.native.language import Pointer, native
 
+# A plane has a stamp for each block, then one for each page. An access stamps no block of a page that it covers.
+PAGE_BYTES = 1024
 BLOCKS = MEMORY_BYTES // BLOCK_BYTES
+PLANE = BLOCKS + MEMORY_BYTES // PAGE_BYTES + 1
 
 
 @native
@@ -29,7 +32,20 @@ def _stamp(stamps: Pointer[int], first: int, end: int, stamp: int) -> None:
 
 @native
 def _byte_stamp(core: Core, plane: int, byte: int) -> int:
-    return max(core.covered[plane * BLOCKS + (byte >> 5)], core.byte_stamps[plane * MEMORY_BYTES + byte])
+    whole = max(core.covered[plane * PLANE + (byte >> 5)], core.covered[plane * PLANE + BLOCKS + (byte >> 10)])
+    return max(whole, core.byte_stamps[plane * MEMORY_BYTES + byte])
+
+
+@native
+def _touched_since(core: Core, plane: int, start: int, end: int, time: int) -> bool:
+    """Whether a block among these bytes has a later access."""
+    blocks, pages = plane * PLANE, plane * PLANE + BLOCKS
+    for page in range(start >> 10, end + PAGE_BYTES - 1 >> 10):
+        if core.touched[pages + page] > time:
+            first, last = max(start >> 5, page << 5), min(end + 31 >> 5, page + 1 << 5)
+            if max(core.covered[pages + page], _latest(core.touched, blocks + first, blocks + last)) > time:
+                return True
+    return False
 
 
 @native
@@ -60,22 +76,34 @@ def _check(m: Machine, pipe: int, access: Access) -> None:
             for index in range(access.count):
                 start = access.start + index * access.stride
                 end = start + access.size
-                if _latest(core.touched, plane * BLOCKS + (start >> 5), plane * BLOCKS + (end + 31 >> 5)) > known:
+                if _touched_since(core, plane, start, end, known):
                     _examine(m, pipe, access.writes, plane, start, end)
 
 
 @native
+def _record_blocks(core: Core, plane: int, start: int, end: int, stamp: int) -> None:
+    blocks, singles = plane * PLANE, plane * MEMORY_BYTES
+    whole_start = min(start + 31 & -32, end)
+    whole_end = max(end & -32, whole_start)
+    _stamp(core.touched, blocks + (start >> 5), blocks + (end + 31 >> 5), stamp)
+    _stamp(core.covered, blocks + (whole_start >> 5), blocks + (whole_end >> 5), stamp)
+    _stamp(core.byte_stamps, singles + start, singles + whole_start, stamp)
+    _stamp(core.byte_stamps, singles + whole_end, singles + end, stamp)
+
+
+@native
 def _record(core: Core, plane: int, access: Access, stamp: int) -> None:
-    blocks, singles = plane * BLOCKS, plane * MEMORY_BYTES
+    pages = plane * PLANE + BLOCKS
     for index in range(access.count):
         start = access.start + index * access.stride
         end = start + access.size
-        whole_start = min(start + 31 & -32, end)
-        whole_end = max(end & -32, whole_start)
-        _stamp(core.touched, blocks + (start >> 5), blocks + (end + 31 >> 5), stamp)
-        _stamp(core.covered, blocks + (whole_start >> 5), blocks + (whole_end >> 5), stamp)
-        _stamp(core.byte_stamps, singles + start, singles + whole_start, stamp)
-        _stamp(core.byte_stamps, singles + whole_end, singles + end, stamp)
+        whole_start, whole_end = start + PAGE_BYTES - 1 & -PAGE_BYTES, end & -PAGE_BYTES
+        _stamp(core.touched, pages + (start >> 10), pages + (end + PAGE_BYTES - 1 >> 10), stamp)
+        if whole_start < whole_end:
+            _stamp(core.covered, pages + (whole_start >> 10), pages + (whole_end >> 10), stamp)
+            _record_blocks(core, plane, start, whole_start, stamp)
+            start = whole_end
+        _record_blocks(core, plane, start, end, stamp)
     core.latest[plane] = stamp
 
 
@@ -94,12 +122,13 @@ def check_races(m: Machine, pipe: int) -> None:
 @native
 def record_if_ordered(m: Machine, start: int, size: int, writes: int) -> bool:
     """`check_races` for the scalar pipe's usual case: part of one block, with nothing on it still under way."""
-    core, block, own = m.core[0], start >> 5, 2 * Pipe.S + writes
+    core, block, page, own = m.core[0], start >> 5, BLOCKS + (start >> 10), 2 * Pipe.S + writes
     if (start & 31) + size > BLOCK_BYTES:
         return False
     for plane in range(2 * Pipe.V, 2 * PIPES):
-        if (plane | writes) & 1 and core.touched[plane * BLOCKS + block] > core.clocks[Pipe.S].done[plane >> 1]:
+        latest = max(core.touched[plane * PLANE + block], core.covered[plane * PLANE + page])
+        if (plane | writes) & 1 and latest > core.clocks[Pipe.S].done[plane >> 1]:
             return False
-    core.touched[own * BLOCKS + block] = core.latest[own] = m.stamp
+    core.touched[own * PLANE + block] = core.touched[own * PLANE + page] = core.latest[own] = m.stamp
     _stamp(core.byte_stamps, own * MEMORY_BYTES + start, own * MEMORY_BYTES + start + size, m.stamp)
     return True

@@ -341,8 +341,8 @@ class Flag(Struct):
 class Core(Struct):
     ub: int
     shadow: int
-    # Stamps in 2 * PIPES planes, the reads and the writes of each pipe. For each block of UB: the last access to any
-    # of it, and the last to all of it. For each byte: the last access that covered only part of its block.
+    # Stamps in 2 * PIPES planes, the reads and the writes of each pipe. For each block and page of UB: the last access
+    # to any of it, and the last to all of it. For each byte: the last that covered only part of its block.
     touched: Pointer[int]
     covered: Pointer[int]
     byte_stamps: Pointer[int]
