@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toprope.cxx import bridge
-from toprope.cxx.sites import lazy_site
+from toprope.cxx.sites import constant_at, lazy_site
 from toprope.engine.core import issue
 from toprope.engine.core.state import GmAccess, GmUse
 from toprope.engine.cross_core import Contract
@@ -77,10 +77,17 @@ class Call:
         launch = Launch(
             self.name, blocks * ratio, spans, run_block, auto_sync=auto_sync, contract=contract, native_site=lazy_site
         )
+        launch.regions.constant_at = self._constant_at
         if self.cores & MIXED:
             launch.notes["this is a mixed kernel, and only its vector cores ran"] = None
         launch.run()
         return used
+
+    def _constant_at(self, address: int) -> Span | None:
+        """A `const __gm__` table is loaded with the kernel. One that comes as an argument is the host's."""
+        table = constant_at(address)
+        is_argument = table and any(0 <= one - table.address < table.size for one in self.pointers.values())
+        return None if is_argument else table
 
     def run_on_aicpu(self, blocks: int) -> None:
         for index in range(blocks):

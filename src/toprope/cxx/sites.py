@@ -11,6 +11,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from toprope.cxx.headers import include_dir
+from toprope.engine.memory import Role, Span
 from toprope.errors import UsageError
 from toprope.findings import Site
 from toprope.toolchain import is_built, read_source
@@ -38,6 +39,23 @@ def site_of(caller: int) -> Site:
     if not ctypes.pythonapi.dladdr(ctypes.c_void_p(caller), ctypes.byref(library)):
         return _UNKNOWN
     return next(iter(lines_at(os.fsdecode(library.path), caller - 1 - library.base)), _UNKNOWN)
+
+
+def constant_at(address: int) -> Span | None:
+    """The read-only variable of built code that holds `address`."""
+    library = _Library()
+    if ctypes.pythonapi.dladdr(ctypes.c_void_p(address), ctypes.byref(library)):
+        for offset, size, name in _constants(os.fsdecode(library.path)):
+            if 0 <= address - library.base - offset < size:
+                return Span(library.base + offset, size, role=Role.INPUT, name=name, writable=False)
+    return None
+
+
+@cache
+def _constants(library: str) -> list[tuple[int, int, str]]:
+    listing = subprocess.run(["nm", "-SC", library], capture_output=True, text=True).stdout if is_built(library) else ""
+    found = re.findall(r"^(\w+) (\w+) [rRV] (.+)", listing, re.MULTILINE)
+    return [(int(offset, 16), int(size, 16), name) for offset, size, name in found]
 
 
 def lines_at(library: str, offset: int) -> list[Site]:

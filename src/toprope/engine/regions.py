@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Regions:
         self._allocations: list[Allocation | None] = []
         self._bitmaps: list[memory.Bytes | None] = []  # those that the engine was lent, kept alive
         self._reported: set[int] = set()
+        self.constant_at: Callable[[int], Span | None] = lambda _: None  # finds a table that is part of the kernel
 
     def install(self) -> None:
         for span in self._arguments:
@@ -48,6 +49,8 @@ class Regions:
             return self._add(
                 Span(allocation.address, allocation.size, name=f"the allocation at {allocation.address:#x}")
             )
+        if table := self.constant_at(address):
+            return self._add(table)
         self.strays.add(len(self.spans))
         return self._add(Span(address, 0, name=f"address {address:#x}, which is not device memory"))
 

@@ -1,8 +1,9 @@
 """The executor that hand-written op_api code fills with launches."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from types import GenericAlias
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -194,9 +195,21 @@ def _call(definition: OpDef, groups: Groups) -> tuple[list[Any], list[Any], dict
     return arguments("input", definition.inputs), arguments("output", definition.outputs), attrs
 
 
+def _undeclared_attrs(definition: OpDef, groups: Groups) -> Iterator[Attr]:
+    """Tiling gets all that OP_ATTR lists, even if the definition has fewer."""
+    given = [values_of(value) for kind, values in groups if kind == "attr" for value in values]
+    for index, value in list(enumerate(given))[len(definition.attrs) :]:
+        if isinstance(value, int | float | str):
+            yield Attr(f"attribute_{index}", type(value))
+        elif isinstance(value, list):
+            yield Attr(f"attribute_{index}", GenericAlias(list, type(value[0]) if value else int))
+
+
 def launch(name: str, executor: OpenExecutor | None, groups: Groups, *, on_aicpu: bool = False) -> None:
     definition = loading.find_definition(name, on_aicpu=on_aicpu).on(sessions.current.options.chip)
     groups = [group for group in groups if isinstance(group, tuple)]  # the AI Core has no use for OP_ATTR_NAMES
+    if not on_aicpu:
+        definition = replace(definition, attrs=[*definition.attrs, *_undeclared_attrs(definition, groups)])
     inputs, outputs, attrs = _call(definition, groups)
     reported = [values[1] for kind, values in groups if kind == "outshape"]
     read = {tensor.storage for argument in inputs for tensor in members(argument)}
