@@ -29,7 +29,7 @@ _PARTS = {
     "CANN's libraries": r"""aclmdl\w+ aclrt[A-Z]\w+ aclprof\w+ aclnnop/\S+ atvoss/\S+ lib/\S+_intf\.h adv_api/\S+
         \w+SpmBuffer Make(Coord|Tensor\w*) Crd2Idx GroupBarrier Async SK_BIND
         Get\w+(TmpSize|TmpBufferFactorSize|TilingInfo|WorkSpaceSize) GetCoreMemBw CheckLocalMemoryIA\w*
-        utils/eigen_tensor\.h ToFile""",
+        utils/eigen_tensor\.h \S*context_builder\.h ToFile""",
 }
 _ERROR = re.compile(r"^(.+?:\d+):\d+: (?:fatal )?error: (.*)", re.MULTILINE)
 _COMPLAINTS = (

@@ -13,6 +13,7 @@ from toprope.cxx.folders.kernels import CODE_MACROS, find_entry, kernel_dirs, ti
 from toprope.cxx.folders.layout import Folder, cmake_calls, code_of
 from toprope.cxx.folders.linking import link, mentioning
 from toprope.cxx.folders.loading import Loaded
+from toprope.dtypes import float32
 from toprope.errors import UsageError
 from toprope.toolchain import Unit, cached_tree
 
@@ -44,9 +45,12 @@ def run(loaded: Loaded, paths: Sequence[Path], arguments: Sequence[str]) -> int:
 
     own_tiling = folder.path / _PLACE / f"{folder.path.name}_tiling_def.h"
     tiling = f'#include "{own_tiling}"' if own_tiling.is_file() else tiling_structs(folder, loaded.registry, operator)
-    first = cached_tree({"first.h": f'#include "tikicpulib.h"\n{CODE_MACROS}{tiling}\n'}) / "first.h"
+    # These macros would break a test that includes host headers, so they come only if the kernel needs them.
+    codes = CODE_MACROS if re.search(r"\b(DT|FORMAT)_[A-Z]", folder.kernel_code()) else ""
+    first = cached_tree({"first.h": f'#include "tikicpulib.h"\n{codes}{tiling}\n'}) / "first.h"
     shared = [folder.root / _PLACE, folder.root / "tests/ut/common"] if folder.root else []
     defines = [*_MACROS, f'UT_SOC_VERSION="{chip.name}"', *_case_defines(folder), *loaded.options.defines]
+    defines += _default_dtypes(loaded, "".join(f"#define {one}\n" for one in defines))
     dirs = [*loaded.options.include_dirs, *kernel_dirs(folder), *shared]
 
     def unit(source: Path) -> Unit:
@@ -65,6 +69,15 @@ def run(loaded: Loaded, paths: Sequence[Path], arguments: Sequence[str]) -> int:
             return programs.run_library(library, [str(tests[0]), *arguments])
     finally:
         session.options = options
+
+
+def _default_dtypes(loaded: Loaded, defined: str) -> list[str]:
+    """The DTYPE_ macros that neither CMake nor the tests define, from a combination with float32 if there is one."""
+    defined += "\n".join(map(code_of, loaded.folder.files(str(_PLACE), headers=True)))
+    given = re.findall(r"#\s*define\s+DTYPE_(\w+)", defined)
+    combinations = [one for definition in loaded.definitions.values() for one in definition.combinations()]
+    chosen = max(combinations, key=lambda one: list(one.values()).count(float32), default={})
+    return [f"DTYPE_{name.upper()}={dtype.cxx}" for name, dtype in chosen.items() if name.upper() not in given]
 
 
 def _case_defines(folder: Folder) -> list[str]:
