@@ -15,6 +15,8 @@ BLOCK_BYTES = 32
 REPEAT_BYTES = 256
 L2_LINE_BYTES = 512  # also the most that one request to global memory moves
 UB_BYTES = 192 * KIB
+# CANN's platform files give the whole UB, but tilings that were dumped on devices start from this much less.
+WITHHELD_UB_BYTES = 256
 SYSTEM_WORKSPACE_BYTES = 16 * MIB
 
 

@@ -178,3 +178,17 @@ def test_an_overfull_ub_is_one_finding_with_the_total():
     with pytest.raises(toprope.KernelError, match="need 300,000 bytes") as raised:
         kernel[3]()
     assert [(finding.count, len(finding.sites)) for finding in raised.value.findings] == [(3, 2)]
+
+
+@pytest.mark.parametrize(("host_tiled", "severity"), [(True, "warning"), (False, "error")])
+def test_scratch_space_may_lie_in_what_a_device_withholds(host_tiled, severity):
+    def block(_number):
+        pipe, buffer = asc.TPipe(), asc.TBuf()
+        pipe.init_buffer(buffer, 196_608 - 192)
+        values = buffer.get(asc.float32)
+        asc.duplicate(values, 1.0, 64)
+        asc.adv.tanh(values[64:], values, 64)
+
+    with toprope.session(raises=False) as session:
+        Launch("full", 1, [], block, contract=Contract(host_tiled=host_tiled)).run()
+    assert [(finding.code, finding.severity) for finding in session.findings] == [("capacity", severity)]

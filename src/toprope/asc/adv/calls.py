@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from toprope.asc.routines import SCRATCH, Operand, operand, refuse, restore_mask
 from toprope.asc.tensors import LocalTensor, local_tensor
-from toprope.chips import BLOCK_BYTES, KIB, REPEAT_BYTES, Pipe
+from toprope.chips import BLOCK_BYTES, KIB, REPEAT_BYTES, WITHHELD_UB_BYTES, Pipe
 from toprope.dtypes import DType
 from toprope.engine.core.records import Op
 from toprope.engine.core.state import ARENA_BYTES
@@ -166,7 +166,9 @@ def _check_spare_room(name: str, least: int) -> None:
         message = (
             f"{name} takes {least} bytes of scratch space from the rest of UB, but {pipe.end - pipe.next} are left"
         )
-        launch.report("capacity", message, fix="make the buffers smaller, or pass the call a scratch buffer")
+        may_fit = launch.contract.host_tiled and least - (pipe.end - pipe.next) <= WITHHELD_UB_BYTES
+        fix = "make the buffers smaller, or pass the call a scratch buffer"
+        launch.report("capacity", message, fix=fix, severity="warning" if may_fit else "error")
 
 
 def library_call(name: str, need: Scratch = Scratch.REPEAT) -> Callable[[Call], Call]:

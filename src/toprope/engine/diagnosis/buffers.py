@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from toprope.chips import WITHHELD_UB_BYTES
 from toprope.engine.core.faults import FaultKind, Resource
 from toprope.engine.core.records import Op
 from toprope.engine.core.state import BufferState
@@ -19,10 +20,6 @@ def _use_after_free(case: Case, operand: int, buffer: int, allocation: int) -> F
     return finding("use-after-free", message, lines, "call FreeTensor after the tensor's last use")
 
 
-# CANN's platform files give the whole UB, but tilings that were dumped on devices start from this much less.
-_WITHHELD_BYTES = 256
-
-
 @describes(FaultKind.CAPACITY)
 def _capacity(case: Case, needed: int, available: int) -> Finding:
     sizes: dict[int, int] = defaultdict(int)
@@ -32,8 +29,8 @@ def _capacity(case: Case, needed: int, available: int) -> Finding:
     lines += [site_at(site, f"{size:,} bytes") for site, size in sizes.items()]
     room = "the pool" if case.fault.other_site else f"the UB of {case.launch.chip.name}"
     message = f"the buffers need {needed:,} bytes, and {room} has {available:,}"
-    if case.launch.contract.host_tiled and not case.fault.other_site and needed - available <= _WITHHELD_BYTES:
-        fix = f"this fits only if the device tells the tiling {_WITHHELD_BYTES} bytes less than it has; leave more room"
+    if case.launch.contract.host_tiled and not case.fault.other_site and needed - available <= WITHHELD_UB_BYTES:
+        fix = f"this fits only if the device tells the tiling {WITHHELD_UB_BYTES} bytes less than it has; leave room"
         return finding("capacity", message, lines, fix, "warning")
     return finding("capacity", message, lines, "use smaller tiles or fewer buffers")
 
