@@ -124,5 +124,5 @@ with header.namespace("ge::TypeUtils"):
 
 ALIASES = {
     "toprope/ge.h": """graph/types.h graph/tensor.h graph/ascend_string.h graph/ge_error_codes.h
-        graph/c_types.h graph/utils/type_utils.h external/graph/types.h"""
+        graph/utils/type_utils.h external/graph/types.h"""
 }

@@ -91,6 +91,7 @@ with header.wrapper("aclTensor"):
             "const op::Shape& GetOriginalShape() const": lambda one: ge.shape_address(detail(one, "shape")),
             "const op::Strides GetViewStrides() const": lambda tensor: tensor.strides,
             "int64_t GetViewOffset() const": lambda tensor: tensor.offset,
+            "int64_t GetStorageOffset() const": lambda _: 0,  # the view's offset is the whole of it
             "op::DataType GetDataType() const": lambda tensor: tensor.dtype.code,
             "op::Format GetStorageFormat() const": lambda tensor: tensor.format,
             "op::Format GetViewFormat() const": partial(detail, name="view format"),

@@ -8,7 +8,9 @@ from toprope.cxx.classes import ClassHeader
 from toprope.runtime.status import Status, refusal
 
 header = ClassHeader(__name__)
-ALIASES = {"toprope/tiling_keys.h": "ascendc/host_api/tiling/template_argument.h tiling/template_argument.h"}
+ALIASES = {
+    "toprope/tiling_keys.h": "ascendc/host_api/tiling/template_argument.h tiling/template_argument.h graph/c_types.h"
+}
 
 _RANGE, _LIST, _MIX = range(3)
 _OF_A_TENSOR = 1 << 16  # ASCENDC_TPL_INPUT and ASCENDC_TPL_OUTPUT allow whatever that tensor has

@@ -135,6 +135,10 @@ class Folder:
         own = [path for path in sources if "op_api" not in path.relative_to(self.path).parts]
         return own + [path for path in self.files("op_kernel_aicpu") if path.stem.endswith("_def")]
 
+    def shared_sources(self) -> list[Path]:
+        """The repository's helpers for host code."""
+        return sorted(self.root.glob("common/src/op_host/*.cpp")) if self.root else []
+
     def api_sources(self) -> list[Path]:
         return self.files("op_api", any_chip=True) + self.files("op_host/op_api", any_chip=True)
 

@@ -96,8 +96,9 @@ class Loaded:
         units += self._borrowed(sources, spare)
         # CANN builds all that lies directly in op_host, and tiling for our chips may ask a newer chip's class first.
         beside = [path for path in folder.host_sources(any_chip=True) if path.parent == folder.part("op_host")]
-        newer = {path: self._unit(folder, path) for path in beside if all(path != unit.path for unit in units)}
-        return _registry_of(link(units, spare | newer, [support_library(*HOST_MODULES)], doubtful=newer))
+        unused = [path for path in beside if all(path != unit.path for unit in units)] + folder.shared_sources()
+        doubtful = {path: self._unit(folder, path) for path in unused}
+        return _registry_of(link(units, spare | doubtful, [support_library(*HOST_MODULES)], doubtful=doubtful))
 
     def _unit(self, folder: Folder, path: Path) -> Unit:
         return host_unit(folder, path, self.options, "op_host_prelude.h")
