@@ -16,7 +16,7 @@ OPERANDS = {
     "every other element": lambda x, y: (x[:, ::2], y[:, ::2]),
 }
 
-for shape in ((24, 40), (3000, 5000)):
+for shape in ((30, 30), (3900, 3900)):
     for name, make in OPERANDS.items():
         x, y = make(*arrays(2, shape))
         out, theirs = x + y, np.empty_like(x + y)

@@ -192,3 +192,13 @@ def test_scratch_space_may_lie_in_what_a_device_withholds(host_tiled, severity):
     with toprope.session(raises=False) as session:
         Launch("full", 1, [], block, contract=Contract(host_tiled=host_tiled)).run()
     assert [(finding.code, finding.severity) for finding in session.findings] == [("capacity", severity)]
+
+
+def test_a_forgotten_output_is_an_error():
+    x, y, z = toprope.Input("x", ["float32"]), *(toprope.Output(name, follows="x") for name in "yz")
+    kernel = asc.jit(lambda x, y, z: scale(x, y, 2.0, 0))
+    forgetful = toprope.register(
+        toprope.OpDef("Forgetful", [x], [y, z], tiling=lambda _: toprope.Tiling(1), kernel=kernel)
+    )
+    with pytest.raises(toprope.KernelError, match="output z are never written"):
+        forgetful(np.ones(8, np.float32))

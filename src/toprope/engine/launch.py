@@ -167,7 +167,7 @@ class Launch:
         ]
         if not self._failure:
             findings += gm_races.find(self)
-            findings += self.regions.check_results(self.cores)
+            findings += self.regions.check_results(self.cores, may_skip_outputs=self.contract.host_tiled)
         log = self._log() if machine.replayable or machine.profiling else None
         return [replace(finding, kernel=self.kernel) for finding in findings], log
 

@@ -67,11 +67,11 @@ class Regions:
         base = self.spans[number].address
         return f"bytes {start - base:,} to {end - base - 1:,} of {self.name(number)}"
 
-    def check_results(self, cores: int) -> list[Finding]:
+    def check_results(self, cores: int, *, may_skip_outputs: bool) -> list[Finding]:
         """What reached the outputs undefined, and what did not reach them at all."""
         findings = self._spilled()
         if not machine.stopped and not machine.damaged:
-            findings += self._unwritten(cores)
+            findings += self._unwritten(cores, may_skip_outputs)
         return findings
 
     def release(self) -> None:
@@ -164,7 +164,7 @@ class Regions:
         reads = accesses[np.isin(accesses["region"], indices)]
         return bool(len(reads) and (machine.steered or (reads["pipe"] == Pipe.S).any()))
 
-    def _unwritten(self, cores: int) -> list[Finding]:
+    def _unwritten(self, cores: int, may_skip_outputs: bool) -> list[Finding]:
         findings = []
         accesses = rows(machine.gm_accesses, GmAccess)
         writes = accesses[accesses["use"] != GmUse.READ]
@@ -186,8 +186,8 @@ class Regions:
                 fix = (
                     f"check that the tiling's division keeps its remainder, over all {cores} cores and their last tiles"
                 )
-                # An attribute often switches one of several outputs off.
-                is_left_out = not len(own) and np.isin(writes["region"], outputs).any()
+                # An attribute often switches one of several outputs off, which a C++ definition cannot declare.
+                is_left_out = may_skip_outputs and not len(own) and np.isin(writes["region"], outputs).any()
                 severity: Severity = "warning" if is_left_out or self._follows_indices(accesses) else "error"
                 findings.append(Finding("unwritten-output", severity, message, lines, fix))
         return findings

@@ -89,10 +89,11 @@ class Chunk:
     def scalar(self, argument: int, dtype: DType) -> Lanes:
         return self._body.unpack(self._body.arguments[argument], dtype, 1).pick([0] * self.width)
 
-    def load(self, argument: int, dtype: DType, *, prefetching: bool = False) -> Lanes:
+    def load(self, argument: int, dtype: DType, *, prefetch: int = 0) -> Lanes:
+        """`prefetch` is how many bytes ahead to fetch, if any."""
         body = self._body
-        if prefetching and self.width == WIDTHS[0]:
-            for ahead in range(PREFETCH_BYTES, PREFETCH_BYTES + self.width * dtype.size, 64):
+        if prefetch and self.width == WIDTHS[0]:
+            for ahead in range(prefetch, prefetch + self.width * dtype.size, 64):
                 body.prefetch(body.builder.add(self._address(argument, dtype), I64(ahead)))
         if dtype.bits >= 8:
             return body.load(self._address(argument, dtype), dtype, self.width)

@@ -7,7 +7,7 @@ from toprope.chips import REPEAT_BYTES
 from toprope.dtypes import float32, int32, int64
 from toprope.isa.instruction import Reduction, Trait, Variant
 from toprope.isa.lanes import Lanes, minimum, where
-from toprope.isa.lowering import Body
+from toprope.isa.lowering import PREFETCH_BYTES, Body
 from toprope.isa.modes import ReduceOrder
 from toprope.isa.repeats import Blocks, active_lanes
 
@@ -63,6 +63,8 @@ def reduction_body(variant: Variant, entry: Reduction) -> int:
     has_index = entry.modes is not None and variant.mode != ReduceOrder.ORDER_ONLY_VALUE
     with body.loop(body.direct[0]) as repeat:
         lanes, target = source.load(repeat), body.offset(dst, (repeat, dst_stride))
+        for ahead in range(PREFETCH_BYTES, PREFETCH_BYTES + REPEAT_BYTES, 64):  # a replay may read global memory
+            body.prefetch(body.offset(src, (repeat, src_stride), (1, ahead)))
         # Only sums round, and so saturate, on the way.
         lanes = (lanes.to(float32) if entry.identity else lanes).under(variant.overflow)
         chosen = where(active, lanes, entry.identity)

@@ -100,7 +100,7 @@ def lane_type(store: Store) -> DType:
 
 
 @functools.cache
-def body_of(formula: Formula, *, prefetching: bool, streaming: bool) -> int:
+def body_of(formula: Formula, *, prefetch: int, streaming: bool) -> int:
     """Each turn of the loop loads all its inputs before it stores, so an output may be one of them."""
     input_count = sum(isinstance(term, Input) for term in formula.terms)
     first_scalar = input_count + len(formula.outputs)
@@ -110,7 +110,7 @@ def body_of(formula: Formula, *, prefetching: bool, streaming: bool) -> int:
         inputs, scalars = iter(range(input_count)), iter(range(first_scalar, first_scalar + len(formula.terms)))
         for term in formula.terms:
             if isinstance(term, Input):
-                values.append(chunk.load(next(inputs), term.dtype, prefetching=prefetching))
+                values.append(chunk.load(next(inputs), term.dtype, prefetch=prefetch))
                 continue
             pairs = zip(term.sources, term.variant.dtypes, strict=True)
             dst, *sources = (None if index is None else values[index].view(dtype) for index, dtype in pairs)

@@ -18,6 +18,7 @@ from toprope.engine.intervals import Words
 from toprope.engine.log import Log
 from toprope.engine.replay.dataflow import Arithmetic, Copy, Load, Store, Unfusable, Value, decode, stores_of
 from toprope.engine.replay.formulas import Formula, Loop, body_of, lane_type
+from toprope.isa.lowering import PREFETCH_BYTES
 
 MAX_FORMULAS = 16  # each costs a compilation
 MIN_PIECES, PIECES_PER_ENTRY = 2000, 2  # more bursts and repeats cost more to follow than the launch did to check
@@ -153,6 +154,14 @@ def _retile(batch: Batch) -> Batch:
     return Batch(batch.formula, batch.widths, np.minimum(end, lanes[owner]) - first, shifted, scalars[firsts[owner]])
 
 
+def _prefetch_distance(batch: Batch) -> int:
+    """Short loops are the rows of a matrix: what comes next is a later row, not the gap after this one."""
+    if len(batch.lanes) < 2 or np.median(batch.lanes) * batch.widths[0] > 8 * PREFETCH_BYTES:
+        return PREFETCH_BYTES
+    pitch = int(np.median(np.diff(batch.operands[:, 0])))
+    return -(-PREFETCH_BYTES // pitch) * pitch if pitch > 0 else 0
+
+
 def fuse(log: Log) -> tuple[Words, Words]:
     """The words of the loops, as `core.replay` reads them, and where each task starts and the last one ends."""
     batches = _batches(log)
@@ -163,10 +172,9 @@ def fuse(log: Log) -> tuple[Words, Words]:
     tables, work = [], []
     for batch in map(_retile, batches):
         header = np.empty(len(batch.lanes), LoopHeader.layout())
-        header["body"] = body_of(batch.formula, prefetching=is_large, streaming=False)
-        header["streaming_body"] = (
-            is_large and not in_place and body_of(batch.formula, prefetching=True, streaming=True)
-        )
+        ahead = _prefetch_distance(batch) if is_large else 0
+        header["body"] = body_of(batch.formula, prefetch=ahead, streaming=False)
+        header["streaming_body"] = is_large and not in_place and body_of(batch.formula, prefetch=ahead, streaming=True)
         header["lanes"], header["inputs"] = batch.lanes, batch.input_count
         header["operands"], header["scalars"] = len(batch.widths), batch.scalars.shape[1]
         operands = batch.operands | batch.widths << WIDTH_SHIFT
