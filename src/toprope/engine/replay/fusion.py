@@ -19,10 +19,12 @@ from toprope.engine.log import Log
 from toprope.engine.replay.dataflow import Arithmetic, Copy, Load, Store, Unfusable, Value, decode, stores_of
 from toprope.engine.replay.formulas import Formula, Loop, body_of, lane_type
 from toprope.isa.lowering import PREFETCH_BYTES
+from toprope.sessions import Options
 
 MAX_FORMULAS = 16  # each costs a compilation
 MIN_PIECES, PIECES_PER_ENTRY = 2000, 2  # more bursts and repeats cost more to follow than the launch did to check
-TASK_BYTES = 1 << 20
+TASK_BYTES = 1 << 20  # at least
+_TASKS_PER_THREAD = 12
 CACHED_BYTES = 64 << 20  # a launch that moves more finds nothing in the host's caches the next time
 _OFFSET = (1 << REGION_SHIFT) - 1
 
@@ -141,14 +143,14 @@ def _check_independence(batches: list[Batch], log: Log) -> bool:
     return in_place
 
 
-def _retile(batch: Batch) -> Batch:
+def _retile(batch: Batch, task_bytes: int) -> Batch:
     """Join loops that continue each other, and cut the long ones into tasks."""
     order = np.argsort(batch.operands[:, -1], kind="stable")
     lanes, operands, scalars = batch.lanes[order], batch.operands[order], batch.scalars[order]
     continues = (operands[1:] == operands[:-1] + np.multiply.outer(lanes[:-1], batch.widths)).all(axis=1)
     firsts = np.flatnonzero(np.append(True, ~(continues & (scalars[1:] == scalars[:-1]).all(axis=1))))
     lanes = np.add.reduceat(lanes, firsts)
-    step = np.full_like(lanes, max(TASK_BYTES // int(batch.widths.sum()) & -1024, 1024))
+    step = np.full_like(lanes, max(task_bytes // int(batch.widths.sum()) & -1024, 1024))
     owner, first, end = intervals.expand(np.zeros_like(lanes), step, -(-lanes // step), step)
     shifted = operands[firsts[owner]] + np.multiply.outer(first, batch.widths)
     return Batch(batch.formula, batch.widths, np.minimum(end, lanes[owner]) - first, shifted, scalars[firsts[owner]])
@@ -168,9 +170,11 @@ def fuse(log: Log) -> tuple[Words, Words]:
     if not batches:
         raise Unfusable
     in_place = _check_independence(batches, log)
-    is_large = sum(int(batch.lanes.sum() * batch.widths.sum()) for batch in batches) > CACHED_BYTES
+    moved = sum(int(batch.lanes.sum() * batch.widths.sum()) for batch in batches)
+    # Long tasks keep two threads from faulting on one fresh huge page, which both would then clear.
+    is_large, task_bytes = moved > CACHED_BYTES, max(TASK_BYTES, moved // (_TASKS_PER_THREAD * Options().threads))
     tables, work = [], []
-    for batch in map(_retile, batches):
+    for batch in (_retile(batch, task_bytes) for batch in batches):
         header = np.empty(len(batch.lanes), LoopHeader.layout())
         ahead = _prefetch_distance(batch) if is_large else 0
         header["body"] = body_of(batch.formula, prefetch=ahead, streaming=False)
@@ -181,6 +185,6 @@ def fuse(log: Log) -> tuple[Words, Words]:
         tables.append(np.hstack([header.view(np.int64).reshape(len(header), -1), operands, batch.scalars]))
         work.append(batch.lanes * batch.widths.sum())
     bounds = np.cumsum([0, *np.repeat([table.shape[1] for table in tables], [len(table) for table in tables])])
-    progress = np.cumsum(np.concatenate([[0], *work])) // TASK_BYTES
+    progress = np.cumsum(np.concatenate([[0], *work])) // task_bytes
     cuts = np.unique([0, *np.flatnonzero(np.diff(progress)) + 1, len(bounds) - 1])
     return np.concatenate([table.ravel() for table in tables]), bounds[cuts]
