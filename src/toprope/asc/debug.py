@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from toprope.asc.params import ShapeInfo
 from toprope.asc.system import get_program_counter, get_system_cycle
 from toprope.asc.tensors import BaseTensor, GlobalAddress
-from toprope.engine.core.records import UNCACHED
 from toprope.engine.core.state import ARENA_BYTES
 from toprope.engine.launch import active_launch
 from toprope.engine.machine import LaunchStopped, machine
@@ -52,8 +51,7 @@ def peek(tensor: BaseTensor, count: int) -> NDArray[Any]:
     """A copy of a tensor's first `count` elements, or of as many as its memory holds."""
     launch, (address, _, lease, _) = active_launch(), tensor.words
     machine.replayable = 0
-    if lease < 0:
-        span = launch.regions.spans[~lease & UNCACHED - 1]
+    if span := launch.regions.span_of(lease):
         low, high = span.address, span.address + span.size
     else:
         address, low, high = launch.core.ub + address, launch.core.ub, launch.core.ub + ARENA_BYTES * bool(lease)

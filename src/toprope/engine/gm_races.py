@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from toprope.chips import Pipe
 from toprope.engine import intervals, scalar_cache
 from toprope.engine.core.gm_races import Clash, Search, search_races
-from toprope.engine.core.state import LINE_BYTES, Flush, GmAccess, GmUse
+from toprope.engine.core.state import LINE_BYTES, Flush, GmAccess, GmUse, site_in
 from toprope.engine.diagnosis import missing_order, race_severity
 from toprope.engine.machine import LIBRARY, machine, rows
-from toprope.engine.sites import site_at, site_in
+from toprope.engine.sites import site_at
 from toprope.findings import Finding, Site
 from toprope.native.language import address_of, array_at, release, words_at
 

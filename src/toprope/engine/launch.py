@@ -13,7 +13,7 @@ from toprope.engine.core.state import MAX_EXTENTS, MAX_FAULTS, Core, Entry, Requ
 from toprope.engine.core_flags import CoreFlags
 from toprope.engine.cross_core import Contract, CrossCore
 from toprope.engine.log import Log, Turn
-from toprope.engine.machine import CoreSlot, LaunchStopped, call, current_site, load, machine, rows
+from toprope.engine.machine import OUTSIDE_KERNEL, CoreSlot, LaunchStopped, call, current_site, load, machine, rows
 from toprope.engine.memory import Span
 from toprope.engine.polling import Polling
 from toprope.engine.regions import Regions
@@ -30,7 +30,7 @@ _active: "Launch | None" = None
 
 def active_launch() -> "Launch":
     if _active is None:
-        raise RuntimeError("this call works only inside a kernel, launched as kernel[cores](...)")
+        raise RuntimeError(OUTSIDE_KERNEL)
     return _active
 
 

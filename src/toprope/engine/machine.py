@@ -32,6 +32,7 @@ LIBRARY = Library(
     gm_races.search_races,
     replay.replay,
 )
+OUTSIDE_KERNEL = "this call works only inside a kernel, launched as kernel[cores](...)"
 _METH_FASTCALL = 0x80
 
 
@@ -58,7 +59,7 @@ class _Self(int):
     def __call__(self) -> NoReturn:
         if machine.core:
             raise LaunchStopped
-        raise RuntimeError("this call works only inside a kernel, launched as kernel[cores](...)")
+        raise RuntimeError(OUTSIDE_KERNEL)
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from toprope.chips import Pipe
 from toprope.engine import intervals
 from toprope.engine.core.polling import MAX_POLLED_BYTES, redo, undo_unordered
-from toprope.engine.core.state import TICK, Flush, GmAccess, GmUse, Region, Undo
+from toprope.engine.core.state import TICK, Flush, GmAccess, GmUse, Region, Undo, site_in
 from toprope.engine.cross_core import Signal
 from toprope.engine.machine import call, machine, rows
 from toprope.engine.memory import bytes_at
-from toprope.engine.sites import site_at, site_in
+from toprope.engine.sites import site_at
 from toprope.native.language import size_of
 
 if TYPE_CHECKING:

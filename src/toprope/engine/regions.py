@@ -12,11 +12,11 @@ from toprope.chips import Pipe
 from toprope.dtypes import int32, int64
 from toprope.engine import intervals, memory
 from toprope.engine.core.records import UNCACHED
-from toprope.engine.core.state import LINE_BYTES, GmAccess, GmUse, Region, Spill
+from toprope.engine.core.state import LINE_BYTES, GmAccess, GmUse, Region, Spill, site_in
 from toprope.engine.diagnosis import undefined_origin
 from toprope.engine.machine import machine, rows
 from toprope.engine.memory import Allocation, Role, Span, find_allocation
-from toprope.engine.sites import site_at, site_in
+from toprope.engine.sites import site_at
 from toprope.errors import UnsupportedError
 from toprope.findings import Finding, Severity
 from toprope.native.language import address_of, array_at, bytes_at, release

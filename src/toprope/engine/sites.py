@@ -41,7 +41,3 @@ def site_at(number: int, note: str = "") -> Site:
     if not isinstance(site, Site):
         site = _sites[number] = site()
     return replace(site, note=note)
-
-
-def site_in(stamp: int) -> int:
-    return stamp >> 1 & MAX_SITES - 1

@@ -42,7 +42,7 @@ class Compress(Struct):
 
 @native
 def _copy_element(target: int, source: int, width: int) -> None:
-    """A copy of a constant size is a single move."""
+    """A copy of a constant size is a single move. Sharing the engine's copy of any size halves a gather's speed."""
     if width == 4:
         copy_bytes(target, source, 4)
     elif width == 2:

@@ -2,7 +2,7 @@
 
 from toprope.chips import Pipe
 from toprope.engine.core.containers import append, insert, look_up
-from toprope.engine.core.state import MAX_SITES, PIPES, GmAccess, GmUse, Map, Table
+from toprope.engine.core.state import MAX_SITES, PIPES, GmAccess, GmUse, Map, Table, site_in
 from toprope.native.language import Pointer, Struct, address_of, array_at, at, free, native, size_of
 
 
@@ -47,7 +47,7 @@ def _is_ordered(search: Search, earlier: GmAccess, later: GmAccess) -> bool:
 @native
 def _note_clash(search: Search, earlier: int, later: int, cell: int) -> None:
     first, second = search.accesses[earlier], search.accesses[later]
-    sites = (first.stamp >> 1 & MAX_SITES - 1) * MAX_SITES + (second.stamp >> 1 & MAX_SITES - 1)
+    sites = site_in(first.stamp) * MAX_SITES + site_in(second.stamp)
     number = look_up(search.clash_index, sites, first.block == second.block)
     if number == 0:
         new = at(Clash, append(search.clashes, size_of(Clash)))

@@ -7,7 +7,7 @@ pipe by a flag or a barrier follows all its earlier ones too.
 from toprope.chips import BLOCK_BYTES, Pipe
 from toprope.engine.core.clocks import synchronise
 from toprope.engine.core.faults import FaultKind, fault
-from toprope.engine.core.state import ARENA_BYTES, MAX_SITES, MEMORY_BYTES, PIPES, Access, Core, Machine
+from toprope.engine.core.state import ARENA_BYTES, MEMORY_BYTES, PIPES, Access, Core, Machine, site_in
 from toprope.native.language import Pointer, native
 
 # A plane has a stamp for each block, then one for each page. An access stamps no block of a page that it covers.
@@ -62,7 +62,7 @@ def _examine(m: Machine, pipe: int, writes: int, plane: int, start: int, end: in
             else:
                 while start < end and _byte_stamp(core, plane, start) == stamp:
                     start += 1
-                fault(m, FaultKind.RACE, stamp >> 1 & MAX_SITES - 1, plane, 2 * pipe + writes, first, start, stamp)
+                fault(m, FaultKind.RACE, site_in(stamp), plane, 2 * pipe + writes, first, start, stamp)
             return
 
 

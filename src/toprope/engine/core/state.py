@@ -9,7 +9,7 @@ from typing import Annotated
 
 from toprope.chips import KIB, Pipe
 from toprope.engine.core.records import MAX_RECORD_WORDS, Register, TPosition
-from toprope.native.language import Byte, Pointer, Struct
+from toprope.native.language import Byte, Pointer, Struct, native
 
 PIPES = len(Pipe)
 OTHER_CORE = PIPES  # in the log, the other pipe of a signal between cores
@@ -31,6 +31,11 @@ MAX_FAULTS = 256
 
 # For the profiler, an entry's value counts scalar accesses in its low bits, and has their cache line above those.
 FOLD_BITS = 12
+
+
+@native
+def site_in(stamp: int) -> int:
+    return stamp >> 1 & MAX_SITES - 1
 
 
 class Shade(IntEnum):
